@@ -1,0 +1,2 @@
+def test_bug(repro, case):
+    repro.check(case)

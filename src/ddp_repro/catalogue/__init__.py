@@ -1,0 +1,1 @@
+"""The known bugs: their records, and the verdict on a run."""

@@ -1,0 +1,38 @@
+"""Version ranges over several packages."""
+
+from collections.abc import Mapping
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from .record import Ranges
+
+
+def within(versions: Mapping[str, str], ranges: Ranges) -> bool:
+    return not outside(versions, ranges)
+
+
+def outside(versions: Mapping[str, str], ranges: Ranges) -> list[str]:
+    """The requirements that these versions do not meet."""
+    return [
+        f"{package}{wanted}"
+        for package, wanted in ranges.items()
+        if package not in versions or _release(versions[package]) not in SpecifierSet(wanted)
+    ]
+
+
+def precede(versions: Mapping[str, str], ranges: Ranges) -> bool:
+    """Whether some package is older than its range."""
+    return any(
+        bound.operator in (">", ">=", "==", "~=")
+        and _release(versions[package]) not in bound
+        and _release(versions[package]) <= Version(bound.version.removesuffix(".*"))
+        for package, wanted in ranges.items()
+        for bound in SpecifierSet(wanted)
+    )
+
+
+def _release(version: str) -> Version:
+    """A nightly or a vendor's build, such as 2.1.0a0+b5021ba, counts as the release that it leads to."""
+    parsed = Version(version)
+    return Version(parsed.base_version if parsed.is_prerelease else parsed.public)

@@ -1,0 +1,139 @@
+"""A bug's record: the `[tool.ddp-repro]` table in the PEP 723 header of its script."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from ..errors import UsageError
+
+_HEADER = re.compile(r"^# /// script\s*$(.*?)^# ///\s*$", re.MULTILINE | re.DOTALL)
+_TABLE = re.compile(r"^#\s*\[+tool\.ddp-repro\b", re.MULTILINE)
+
+Text = Annotated[str, Meta(min_length=1)]
+Functions = Annotated[tuple[Text, ...], Meta(min_length=1)]
+Ranges = dict[Text, str]
+
+
+class _Table(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
+    pass
+
+
+class Symptom(_Table, frozen=True):
+    type: Text | None = None
+    message: Text | None = None
+    through: Functions | None = None
+    waits: Annotated[dict[int, Functions], Meta(min_length=1)] | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.waits) == bool(self.type or self.message or self.through):
+            raise ValueError("a symptom has either `waits`, or `message` and `through`")
+        if not self.waits and not (self.message and self.through):
+            raise ValueError("a symptom needs both `message` and `through`, or any crash would match")
+        try:
+            matches_anything = self.message and re.search(self.message, "")
+        except re.error as error:
+            raise ValueError(f"`message` is not a regular expression: {error}") from None
+        if matches_anything:
+            raise ValueError("`message` matches any text")
+
+
+class Launch(_Table, frozen=True):
+    launcher: str | None = None
+    nodes: tuple[int, ...] | None = None
+    env: dict[str, str] = {}
+    args: tuple[str, ...] = ()
+    timeout: float | None = None
+
+
+class Case(_Table, frozen=True):
+    affects: Annotated[Ranges, Meta(min_length=1)]
+    symptom: Symptom
+    name: Text = "reported"
+    launch: Launch = Launch()
+    gpus: int | None = None
+
+    def __post_init__(self) -> None:
+        _check_ranges(self.affects)
+
+
+class Record(_Table, frozen=True):
+    title: Text
+    case: Annotated[tuple[Case, ...], Meta(min_length=1)]
+    url: Text | None = None
+    fix: Text | None = None
+    workaround: Text | None = None
+    stand_in: Text | None = None
+    needs: Ranges = {}
+    gpus: int | None = None
+    private_network: bool = False
+
+    def __post_init__(self) -> None:
+        _check_ranges(self.needs)
+        launches: dict[str, Launch] = {}
+        for case in self.case:
+            if launches.setdefault(case.name, case.launch) != case.launch:
+                raise ValueError(f"the cases named {case.name!r} differ in `launch`: give each its own name")
+
+
+def _check_ranges(ranges: Ranges) -> None:
+    for package, versions in ranges.items():
+        if package != canonicalize_name(package):
+            raise ValueError(f"write {package!r} as {canonicalize_name(package)!r}")
+        SpecifierSet(versions)
+
+
+@dataclass(frozen=True)
+class Bug:
+    script: Path
+    record: Record
+
+    @property
+    def id(self) -> str:
+        return self.script.stem
+
+    @property
+    def case_names(self) -> list[str]:
+        return list(dict.fromkeys(case.name for case in self.record.case))
+
+    @property
+    def packages(self) -> list[str]:
+        """Those that the verdict depends on."""
+        return sorted({*self.record.needs, *(name for case in self.record.case for name in case.affects)})
+
+    def line_of_range(self, case: Case) -> int:
+        lines = enumerate(_text(self.script).split("\n"), 1)
+        index = self.record.case.index(case)
+        for number, line in lines:
+            index -= bool(re.match(r"#\s*\[\[tool\.ddp-repro\.case]]", line))
+            if index < 0 and re.match(r"#\s*(\[tool\.ddp-repro\.case\.)?affects\b", line):
+                return number
+        return 1
+
+
+def has_record(script: Path) -> bool:
+    return bool(_TABLE.search(_text(script)))
+
+
+def read_bug(script: Path) -> Bug:
+    source = _text(script)
+    header = _HEADER.search(source)
+    if not (header and _TABLE.search(header[1])):
+        raise UsageError(f"{script}: no [tool.ddp-repro] table between '# /// script' and '# ///'")
+    # The blank lines make an error's line number that of the script.
+    toml = "\n" * source.count("\n", 0, header.start(1)) + re.sub(r"^# ?", "", header[1], flags=re.MULTILINE)
+    try:
+        tables: dict[str, Any] = msgspec.toml.decode(toml)
+        record = msgspec.convert(tables["tool"]["ddp-repro"], Record, str_keys=True)
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{script}: malformed record: {error}") from None
+    return Bug(script.absolute(), record)
+
+
+def _text(script: Path) -> str:
+    return script.read_text(encoding="utf-8-sig", errors="replace")

@@ -1,0 +1,42 @@
+"""Whether an outcome shows a symptom, and nothing but that symptom."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from ..outcomes.model import Error, Outcome
+from .record import Symptom
+
+_QUOTED_FRAME = re.compile(r'^\s*File ".*", line \d+, in (\S+)', re.MULTILINE)
+
+
+def shows(outcome: Outcome, symptom: Symptom) -> bool:
+    if symptom.waits:
+        return _ranks_wait(outcome, symptom.waits)
+    own_errors = [rank.error for rank in (*outcome.ranks, *outcome.launchers) if rank.error and not rank.echo]
+    return bool(own_errors) and all(_matches(error, symptom) for error in own_errors)
+
+
+def _ranks_wait(outcome: Outcome, waits: Mapping[int, Sequence[str]]) -> bool:
+    # On nccl, only the deadline ends a deadlock.
+    on_nccl = any("nccl" in (rank.backend or "") for rank in outcome.ranks)
+    if not (outcome.status == "hung" or (outcome.status == "timed_out" and on_nccl)):
+        return False
+    stacks = {rank.rank: rank.stack for rank in outcome.ranks if rank.status != "passed"}
+    return stacks.keys() == waits.keys() and all(
+        _in_order(waits[rank], (frame.function for frame in stack)) for rank, stack in stacks.items()
+    )
+
+
+def _matches(error: Error, symptom: Symptom) -> bool:
+    # An error from another process, as Ray relays it, has its frames in its message.
+    functions = [*(frame.function for frame in error.stack), *_QUOTED_FRAME.findall(error.message)]
+    return (
+        symptom.type in (None, error.type, *error.bases)
+        and re.search(symptom.message or "", error.message) is not None
+        and _in_order(symptom.through or (), functions)
+    )
+
+
+def _in_order(wanted: Iterable[str], functions: Iterable[str]) -> bool:
+    remaining = iter(functions)
+    return all(name in remaining for name in wanted)

@@ -1,0 +1,80 @@
+"""One way to run a bug: which case, on which device, with or without its workaround."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import asdict
+
+from ..environments.machine import gpu_count, installed_versions, private_network_obstacle
+from ..errors import UsageError, suggestion
+from ..launching.job import Job, make_job
+from ..outcomes.model import Outcome
+from .ranges import outside
+from .record import Bug, Case
+from .verdict import Verdict, judge, judge_workaround
+
+_DEFAULT_TIMEOUT = 180.0
+# The first would strip a script's checks; the others change symptoms.
+_UNSET = {"PYTHONOPTIMIZE": None, "PYTHONWARNINGS": None, "TORCH_DISTRIBUTED_DEBUG": None}
+
+
+@dataclass(frozen=True)
+class Trial:
+    bug: Bug
+    name: str
+    gpu: bool = False
+    workaround: bool = False
+
+    def __post_init__(self) -> None:
+        if self.name not in self.bug.case_names:
+            raise UsageError(
+                f"{self.bug.id} has no case {self.name!r}: {suggestion(self.name, self.bug.case_names)}"
+            )
+        if self.workaround and not self.bug.record.workaround:
+            raise UsageError(f"{self.bug.id} has no known workaround")
+
+    @property
+    def cases(self) -> list[Case]:
+        return [case for case in self.bug.record.case if case.name == self.name]
+
+    @property
+    def gpus_needed(self) -> int | None:
+        """None if the record has no GPU form."""
+        return self.cases[0].gpus or self.bug.record.gpus
+
+    @property
+    def needs(self) -> dict[str, str]:
+        """The record's ranges are those of its CPU form."""
+        return {name: "" if self.gpu else self.bug.record.needs.get(name, "") for name in self.bug.packages}
+
+    def obstacle(self, python: str) -> str | None:
+        """Why it cannot run here."""
+        installed = installed_versions(python)
+        if unmet := outside(installed, self.needs):
+            return f"needs {', '.join(unmet)}"
+        if self.gpu and self.gpus_needed is None:
+            return "has no GPU form"
+        if self.gpu and self.gpus_needed and gpu_count() < self.gpus_needed:
+            return f"needs GPUs: {self.gpus_needed} wanted, {gpu_count()} found"
+        if self.bug.record.private_network and (refusal := private_network_obstacle()):
+            return f"needs a loopback-only network namespace, which this machine refuses ({refusal})"
+        return None
+
+    def job(self, scratch: Path, **options: Any) -> Job:
+        """`options` are those of `make_job`, and replace the record's."""
+        launch = {**asdict(self.cases[0].launch), **options}
+        if "ranks" in options:
+            launch.update(nodes=options.get("nodes"), launcher=options.get("launcher"))
+        launch["env"] = {**_UNSET, **launch["env"]}
+        launch["args"] = [*launch["args"], *["--gpu"] * self.gpu, *["--workaround"] * self.workaround]
+        launch["timeout"] = _DEFAULT_TIMEOUT if launch["timeout"] is None else launch["timeout"]
+        job = make_job(self.bug.script, cwd=scratch, **launch)
+        return replace(
+            job, packages=tuple(self.bug.packages), private_network=self.bug.record.private_network
+        )
+
+    def judge(self, outcome: Outcome) -> Verdict:
+        return (
+            judge_workaround(self.bug, outcome) if self.workaround else judge(self.bug, self.cases, outcome)
+        )

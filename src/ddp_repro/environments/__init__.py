@@ -1,0 +1,1 @@
+"""The interpreters and package versions that ranks run on."""

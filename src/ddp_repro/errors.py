@@ -1,0 +1,19 @@
+"""The errors that the harness reports in one line, with no traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UsageError(Exception):
+    """The call was wrong, and nothing was run."""
+
+
+class HarnessError(Exception):
+    """The machine kept the harness from seeing the run whole, so there is no outcome."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name."""
+    names = sorted(known)
+    close = get_close_matches(name, names, n=1)
+    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(names)}"

@@ -1,0 +1,25 @@
+"""Code that runs in a job's own interpreter: standard library only, Python 3.8 and later.
+
+This file names the variables and files through which that code and the controller meet.
+"""
+
+import os
+
+IMPORT_ROOT = os.path.dirname(os.path.dirname(__file__))
+
+RUN_FOLDER = "DDP_REPRO_RUN"
+LAUNCH_INDEX = "DDP_REPRO_LAUNCH"
+NEW_RANK = "DDP_REPRO_NEW_RANK"
+PACKAGES = "DDP_REPRO_PACKAGES"
+WARM_TARGET = "DDP_REPRO_WARM_TARGET"
+
+EVENTS = "events"
+# Removed when an event is lost: a full disk still allows that.
+INTACT = "intact"
+HANDOVER_SOCKET = "handover"
+CALL = "call"
+
+OUTPUT = "{}.output"
+THREADS = "{}.threads"
+NATIVE_DUMP = "{}.dump"
+VALUE = "{}.value"

@@ -1,0 +1,1 @@
+"""Records what a process does, without changing it."""

@@ -1,0 +1,1 @@
+"""Starts processes, cold or warm, and makes sure that they end."""

@@ -1,0 +1,92 @@
+"""The warm servers of one controller. Each serves one rank at a time, so ranks differ in their hashes."""
+
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from ..inrank.ddp_inrank import IMPORT_ROOT
+from ..inrank.ddp_inrank.starting.preload import differing_variables
+from .variables import without_launcher_variables
+
+MOST_SERVERS = 8
+_MAIN = "from ddp_inrank.starting import server; server.main()"
+
+
+@dataclass(eq=False)
+class Server:
+    python: str
+    env: dict[str, str] = field(repr=False)
+    process: subprocess.Popen[bytes]
+    channel: socket.socket
+    leased: bool = False
+    stale: bool = False
+    last_used: float = 0.0
+
+
+class Servers:
+    def __init__(self) -> None:
+        self._servers: list[Server] = []
+        self._read_at_import: set[str] = set()
+        self._lock = threading.Lock()
+
+    def lease(self, python: str, env: Mapping[str, str]) -> Server | None:
+        """A server that suits the job, started if need be; None when all that are allowed are in use."""
+        env = {**without_launcher_variables(env), "PYTHONPATH": IMPORT_ROOT}
+        with self._lock:
+            self._retire([s for s in self._idle() if s.stale or s.process.poll() is not None])
+            # Oldest first: a rank then finds the branch that it had last time.
+            server = next((s for s in self._idle() if self._suits(s, python, env)), None)
+            if server is None and len(self._servers) == MOST_SERVERS:
+                self._retire(sorted(self._idle(), key=lambda s: s.last_used)[:1])
+            if server is None and len(self._servers) < MOST_SERVERS:
+                server = _start(python, env)
+                self._servers.append(server)
+            if server:
+                server.leased, server.last_used = True, time.monotonic()
+            return server
+
+    def note_refusal(self, server: Server, variables: Collection[str], stale: bool) -> None:
+        """Learn from it, so that the next such job gets a server of its own."""
+        with self._lock:
+            self._read_at_import.update(variables)
+            server.stale = stale
+
+    def close(self) -> None:
+        with self._lock:
+            self._retire(list(self._servers))
+
+    def _idle(self) -> list[Server]:
+        return [server for server in self._servers if not server.leased]
+
+    def _suits(self, server: Server, python: str, env: Mapping[str, str]) -> bool:
+        return server.python == python and not differing_variables(server.env, env, self._read_at_import)
+
+    def _retire(self, servers: Collection[Server]) -> None:
+        for server in servers:
+            self._servers.remove(server)
+            server.channel.shutdown(socket.SHUT_RDWR)  # a fork of this process may hold a copy
+            server.channel.close()
+        for server in servers:
+            try:
+                server.process.wait(10)
+            except subprocess.TimeoutExpired:
+                server.process.kill()
+                server.process.wait()
+
+
+def _start(python: str, env: dict[str, str]) -> Server:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        process = subprocess.Popen(
+            [python, "-c", _MAIN],
+            env=env,
+            cwd="/",
+            stdin=theirs.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    return Server(python, env, process, ours)

@@ -1,0 +1,53 @@
+"""One job's share of the warm servers."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from .job import Job
+from .preloads import preloadable
+from .servers import Server, Servers
+
+_USUAL_RANKS = 2
+
+
+@dataclass
+class WarmStart:
+    servers: Servers
+    python: str
+    env: Mapping[str, str] = field(repr=False)
+    libraries: list[str]
+    target: str
+    """How a process that the job starts knows itself for another rank of the same program."""
+    _leased: list[Server] = field(default_factory=list)
+    _taken: int = 0
+
+    def take(self) -> Server | None:
+        self.reserve(self._taken + 1)
+        if self._taken == len(self._leased):
+            return None
+        self._taken += 1
+        return self._leased[self._taken - 1]
+
+    def reserve(self, count: int) -> None:
+        while len(self._leased) < count and (server := self.servers.lease(self.python, self.env)):
+            self._leased.append(server)
+
+    def release(self) -> None:
+        for server in self._leased:
+            server.leased = False
+
+
+def warm_start(job: Job, env: Mapping[str, str], servers: Servers | None) -> WarmStart | None:
+    """None for a job that only a cold start runs faithfully."""
+    measures_coverage = "COVERAGE_PROCESS_START" in env or "COVERAGE_PROCESS_CONFIG" in env
+    if servers is None or job.launcher == "torchrun" or job.private_network or measures_coverage:
+        return None
+    libraries = preloadable(job, env)
+    if libraries is None:
+        return None
+    target = job.program[1] if job.program[0] == "-m" else os.path.realpath(job.cwd / job.program[0])
+    start = WarmStart(servers, job.python, env, libraries, target)
+    # All at once, so that they import side by side, also for the ranks that Lightning will start.
+    start.reserve(sum(job.nodes) if job.nodes else _USUAL_RANKS)
+    return start

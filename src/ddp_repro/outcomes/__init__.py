@@ -1,0 +1,1 @@
+"""What a run showed, and how that is told."""

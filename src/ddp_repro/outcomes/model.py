@@ -1,0 +1,127 @@
+"""What a run showed, as data."""
+
+from __future__ import annotations
+
+import linecache
+import pickle
+import re
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+Status = Literal["passed", "failed", "hung", "timed_out"]
+
+_LIBRARY_FILE = re.compile(
+    r"^<|/lib(64)?/python3\.\d+t?/(?!site-packages|dist-packages)"
+    r"|-packages/(torch|torchmetrics|lightning|pytorch_lightning|lightning_\w+|hydra|jsonargparse|_pytest)/"
+)
+
+
+class Frame(Struct, frozen=True):
+    file: str
+    line: int
+    function: str
+
+    @property
+    def in_library(self) -> bool:
+        return bool(_LIBRARY_FILE.search(self.file))
+
+    @property
+    def source(self) -> str:
+        linecache.checkcache(self.file)
+        return linecache.getline(self.file, self.line).strip()
+
+
+Stack = tuple[Frame, ...]
+"""The outermost frame first."""
+
+
+class Error(Struct, frozen=True):
+    type: str
+    message: str
+    bases: tuple[str, ...] = ()
+    stack: Stack = ()
+    after: Error | None = None
+    """The exception that led to this one."""
+
+
+class Rank(Struct, frozen=True, kw_only=True):
+    rank: int
+    status: Status
+    world_size: int | None = None
+    backend: str | None = None
+    versions: dict[str, str] = {}
+    error: Error | None = None
+    """Why it failed: its exception, or else its signal or exit code."""
+    echo: bool = False
+    """Whether it failed only because another process had."""
+    exit_code: int | None = None
+    signal: str | None = None
+    killed_by: Frame | None = None
+    seconds: float | None = None
+    """When it failed or ended, from the start of the run."""
+    stack: Stack = ()
+    """Where it failed, or where it stood when the harness ended it."""
+    other_threads: tuple[Stack, ...] = ()
+    note: str | None = None
+    output: str = ""
+    warm: bool = False
+    pickled_value: bytes | None = None
+
+    @property
+    def value(self) -> Any:
+        """What the function returned on this rank."""
+        return None if self.pickled_value is None else pickle.loads(self.pickled_value)
+
+
+class Cause(Struct, frozen=True):
+    rank: int | None
+    """None when the fault lies with a launcher, or with the job as a whole."""
+    type: str
+    message: str
+    stack: Stack = ()
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    status: Status
+    seconds: float
+    cause: Cause | None = None
+    ranks: tuple[Rank, ...] = ()
+    launchers: tuple[Rank, ...] = ()
+    """Processes that only started ranks: torchrun, or the parent of ddp_spawn."""
+    missing: tuple[int, ...] = ()
+    """Ranks that others expected, and that nobody started."""
+
+    @property
+    def versions(self) -> dict[str, str]:
+        processes = reversed([*self.ranks, *self.launchers])
+        return dict(sorted({k: v for process in processes for k, v in process.versions.items()}.items()))
+
+    @property
+    def warm(self) -> bool:
+        return bool(self.ranks) and all(rank.warm for rank in self.ranks)
+
+    @property
+    def values(self) -> list[Any]:
+        """What the function returned on each rank. Fails with the report if the run did not pass."""
+        __tracebackhide__ = True
+        if self.status != "passed":
+            raise AssertionError(str(self))
+        return [rank.value for rank in self.ranks]
+
+    def as_json(self) -> dict[str, Any]:
+        fields: dict[str, Any] = msgspec.to_builtins(self)
+        for process in (*fields["ranks"], *fields["launchers"]):
+            del process["pickled_value"]
+        return {**fields, "versions": self.versions, "warm": self.warm}
+
+    def __str__(self) -> str:
+        from .report import report
+
+        return report(self)
+
+    def __repr__(self) -> str:
+        from .report import headline
+
+        return f"<Outcome: {headline(self)}>"

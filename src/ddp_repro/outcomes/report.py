@@ -1,0 +1,164 @@
+"""Tells an outcome as text: the rank at fault first, and ranks that stand in the same place as one."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, takewhile
+from textwrap import indent
+
+from .model import Error, Frame, Outcome, Rank, Stack
+
+_OUTPUT_LINES = 15
+_INNERMOST_FRAMES = 4
+_CONTROL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def headline(outcome: Outcome) -> str:
+    start = f"{outcome.status} after {outcome.seconds:.1f} s"
+    if cause := outcome.cause:
+        who = "" if cause.rank is None else f"rank {cause.rank}: "
+        return f"{start}: {who}{_first_line(cause.type, cause.message)}"
+    if outcome.status == "passed":
+        return f"{start} on {len(outcome.ranks)} rank{'s' * (len(outcome.ranks) != 1)}"
+    if outcome.status == "hung":
+        return f"{start}: no rank can go on"
+    return f"{start}: the deadline came while the job might still have gone on"
+
+
+def report(outcome: Outcome, whole_output: bool = False) -> str:
+    """`whole_output` puts all the kept output first; otherwise its end follows where it may help."""
+    sections = [
+        *(_outputs(outcome.launchers, "launcher of ", None) if whole_output else ()),
+        *(_outputs(outcome.ranks, "", None) if whole_output else ()),
+        headline(outcome),
+        *(_group(ranks, outcome, "") for ranks in _fold(outcome.ranks, outcome)),
+        *(_group([one], outcome, "the launcher of ") for one in outcome.launchers if _is_at_fault(one)),
+        *([f"{name_ranks(outcome.missing)} never came: nobody started it"] if outcome.missing else ()),
+        *(() if whole_output else _outputs(_with_telling_output(outcome), "", _OUTPUT_LINES)),
+        _setting(outcome),
+    ]
+    return _CONTROL_CODES.sub("", "\n\n".join(filter(None, sections)))
+
+
+def name_ranks(numbers: Iterable[int]) -> str:
+    ordered = sorted(numbers)
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0])]
+    spans = (f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
+    return f"rank{'s' * (len(ordered) > 1)} {', '.join(spans)}"
+
+
+def _is_at_fault(rank: Rank) -> bool:
+    return rank.status == "failed" and not rank.echo
+
+
+def _fold(ranks: Sequence[Rank], outcome: Outcome) -> list[list[Rank]]:
+    groups = defaultdict(list)
+    for rank in ranks:
+        what = rank.error and (rank.error.type, None if rank.echo else _without_numbers(rank.error.message))
+        groups[rank.status, rank.echo, what, rank.stack, rank.note].append(rank)
+    first = outcome.cause.rank if outcome.cause else None
+    ordered = [sorted(group, key=lambda rank: rank.rank != first) for group in groups.values()]
+    return sorted(
+        ordered, key=lambda g: (g[0].rank != first, g[0].status == "passed", not _is_at_fault(g[0]))
+    )
+
+
+def _without_numbers(message: str) -> str:
+    return re.sub(r"\d+", "", message)
+
+
+def _group(ranks: Sequence[Rank], outcome: Outcome, prefix: str) -> str:
+    rank, many = ranks[0], len(ranks) > 1
+    who = prefix + name_ranks(each.rank for each in ranks)
+    if rank.status == "passed":
+        if outcome.status == "passed" and not rank.note:
+            return ""
+        return f"{who} finished" + (f": {rank.note}" if rank.note else "")
+    if rank.error and rank.echo:
+        return f"{who} then failed{_when(rank)}: {_first_line(rank.error.type, rank.error.message)}"
+    if rank.error:
+        shown = f" (rank {rank.rank} is shown)" if many else ""
+        return f"{who} failed{_when(rank)}{shown}\n" + indent("\n".join(_error(rank.error)), "  ")
+    verb = ("wait" if many else "waits") if rank.status == "hung" else ("were" if many else "was")
+    lines = [f"{who} {verb} {_place(rank.stack)}" + (f": {rank.note}" if rank.note else "")]
+    absent = {other.rank for other in outcome.ranks} - {each.rank for each in ranks}
+    if outcome.status == "hung" and absent:
+        lines.append(f"  {name_ranks(absent)} never came here")
+    lines += (f"  {line}" for line in _stack(rank.stack))
+    lines += (f"  another thread is {_place(stack)}" for stack in rank.other_threads if _users_frame(stack))
+    return "\n".join(lines)
+
+
+def _when(rank: Rank) -> str:
+    return "" if rank.seconds is None else f" at {rank.seconds:.1f} s"
+
+
+def _first_line(kind: str, message: str) -> str:
+    line = message.strip().partition("\n")[0]
+    return f"{kind}: {line[:200]}{'...' * (len(line) > 200)}" if line else kind
+
+
+def _error(error: Error) -> Iterator[str]:
+    yield from _stack(error.stack)
+    yield f"{error.type}: {error.message}".rstrip(": ")
+    if error.after:
+        yield f"after {_first_line(error.after.type, error.after.message)} {_place(error.after.stack)}"
+
+
+def _place(stack: Stack) -> str:
+    if not stack:
+        return "at an unknown place"
+    users = _users_frame(stack)
+    inner = list(takewhile(lambda frame: frame is not users, reversed(stack)))
+    # The outermost of torch.distributed's frames is the call that people know by name.
+    calls = [frame for frame in inner if frame.file.endswith("torch/distributed/distributed_c10d.py")]
+    call = (calls[-1] if calls else stack[-1]).function
+    return f"in {call}" + (f" at {users.file}:{users.line}" if users else "")
+
+
+def _users_frame(stack: Stack) -> Frame | None:
+    return next((frame for frame in reversed(stack) if not frame.in_library), None)
+
+
+def _stack(stack: Stack) -> Iterator[str]:
+    """The user's frames with their source, and the innermost few of the libraries'."""
+    innermost = len(stack) - _INNERMOST_FRAMES
+    for hidden, run in groupby(enumerate(stack), lambda pair: pair[1].in_library and pair[0] < innermost):
+        frames = [frame for _, frame in run]
+        if hidden:
+            yield f"... {len(frames)} library frame{'s' * (len(frames) > 1)}"
+            continue
+        for frame, repeats in groupby(frames):
+            times = len(list(repeats))
+            yield f'File "{frame.file}", line {frame.line}, in {frame.function}' + f" ({times} times)" * (
+                times > 1
+            )
+            if not frame.in_library and frame.source:
+                yield f"  {frame.source}"
+
+
+def _with_telling_output(outcome: Outcome) -> list[Rank]:
+    if outcome.status == "passed":
+        return []
+    leaders = [group[0] for group in _fold(outcome.ranks, outcome)]
+    return [rank for rank in (*leaders, *outcome.launchers) if _is_at_fault(rank) or not outcome.cause]
+
+
+def _outputs(ranks: Iterable[Rank], prefix: str, last: int | None) -> Iterator[str]:
+    for rank in ranks:
+        # A progress bar redraws its line; only the last drawing is still news.
+        lines = [line.rstrip("\r").rpartition("\r")[2] for line in rank.output.rstrip().split("\n")]
+        if any(lines):
+            cut = last is not None and len(lines) > last
+            title = f"{'end of the ' * cut}output of {prefix}rank {rank.rank}"
+            yield f"{title}\n" + indent(
+                "\n".join(lines[-last:] if last else lines), "  | ", lambda line: True
+            )
+
+
+def _setting(outcome: Outcome) -> str:
+    groups = sorted(
+        {f"{rank.backend}, world size {rank.world_size}" for rank in outcome.ranks if rank.backend}
+    )
+    versions = ", ".join(f"{name} {version}" for name, version in outcome.versions.items())
+    return "; ".join(filter(None, [*groups, versions, "warm start" if outcome.warm else "cold start"]))

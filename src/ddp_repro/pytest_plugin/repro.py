@@ -1,0 +1,95 @@
+"""What the `repro` fixture does."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pytest
+
+from ..catalogue.ranges import within
+from ..catalogue.record import Bug
+from ..catalogue.symptoms import shows
+from ..catalogue.trial import Trial
+from ..catalogue.verdict import Verdict
+from ..environments.machine import installed_versions
+from ..environments.matrix import Environment, Matrix
+from ..outcomes.model import Outcome
+from .plugin import runner_of
+from .table import add_row
+
+
+@dataclass(frozen=True)
+class Setting:
+    python: str
+    matrix: Matrix | None
+    environment: Environment | None
+    compare: bool
+
+
+class Repro:
+    def __init__(self, bug: Bug, request: pytest.FixtureRequest, setting: Setting) -> None:
+        self.bug = bug
+        self._request = request
+        self._setting = setting
+
+    def check(self, case: Trial) -> None:
+        """Pass if the run shows what the record says for the versions that it imported."""
+        __tracebackhide__ = True
+        if obstacle := self._obstacle(case):
+            add_row(self._request.node, case, Verdict("skipped", obstacle), None)
+            pytest.skip(obstacle)
+        outcome = self._run(case, warm=True if self._setting.compare else None)
+        verdict = self._judge(case, outcome)
+        if self._setting.compare and outcome.ranks and any(rank.warm for rank in outcome.ranks):
+            cold = self._judge(case, self._run(case, warm=False))
+            if cold.kind != verdict.kind:
+                verdict = Verdict("unexpected", f"a warm start gives '{verdict}', and a cold one '{cold}'")
+        add_row(self._request.node, case, verdict, outcome)
+        if verdict.is_failure:
+            pytest.fail(str(verdict), pytrace=False)
+
+    def check_workaround(self, case: Trial) -> None:
+        __tracebackhide__ = True
+        self.check(replace(case, workaround=True))
+
+    def run(self, *, workaround: bool = False, **launch: Any) -> Outcome:
+        """Run the script with a launch of the test's own, for variants and properties."""
+        __tracebackhide__ = True
+        trial = Trial(self.bug, self.bug.case_names[0], workaround=workaround)
+        if obstacle := self._obstacle(trial):
+            pytest.skip(obstacle)
+        outcome = self._run(trial, **{"launcher": None, "nodes": None, "env": {}, "args": (), **launch})
+        if wrong := self._wrong_versions(outcome):
+            pytest.fail(wrong, pytrace=False)
+        return outcome
+
+    def shows_bug(self, outcome: Outcome) -> bool:
+        return any(shows(outcome, case.symptom) for case in self.bug.record.case)
+
+    @property
+    def is_affected(self) -> bool:
+        installed = installed_versions(self._setting.python)
+        return any(within(installed, case.affects) for case in self.bug.record.case)
+
+    def _run(self, trial: Trial, warm: bool | None = None, **launch: Any) -> Outcome:
+        __tracebackhide__ = True
+        scratch = self._request.getfixturevalue("tmp_path_factory").mktemp(self.bug.id)
+        job = trial.job(scratch, python=self._setting.python, **launch)
+        return runner_of(self._request.config).run_job(job, warm)
+
+    def _judge(self, trial: Trial, outcome: Outcome) -> Verdict:
+        wrong = self._wrong_versions(outcome)
+        return Verdict("unexpected", wrong) if wrong else trial.judge(outcome)
+
+    def _wrong_versions(self, outcome: Outcome) -> str | None:
+        environment = self._setting.environment
+        for rank in outcome.ranks:
+            if environment and (wrong := environment.mismatches(rank.versions)):
+                return f"rank {rank.rank} imported {', '.join(wrong)}"
+        return None
+
+    def _obstacle(self, trial: Trial) -> str | None:
+        obstacle, matrix = trial.obstacle(self._setting.python), self._setting.matrix
+        if obstacle and matrix and not within(installed_versions(self._setting.python), trial.needs):
+            able = [name for name in matrix.pinned if within(matrix.named(name).pins, trial.needs)]
+            return f"{obstacle}: run `tox -e {able[0]}`" if able else obstacle
+        return obstacle

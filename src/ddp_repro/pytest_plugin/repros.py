@@ -1,0 +1,95 @@
+"""The plugin for a folder of repros: a test for each case of a bug, judged against its record.
+
+`test_<id>.py` finds its bug in `scripts/<id>.py` beside it.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from ..catalogue.index import find_bug
+from ..catalogue.record import Bug
+from ..catalogue.trial import Trial
+from ..environments.machine import gpu_count, installed_versions
+from ..environments.matrix import Environment, read_matrix
+from ..errors import UsageError
+from ..launching.job import find_python
+from .repro import Repro, Setting
+from .table import VerdictTable
+
+_SETTING: pytest.StashKey[Setting] = pytest.StashKey()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("ddp-repro")
+    group.addoption(
+        "--ddp-env", metavar="NAME", help="fail unless ranks import this matrix environment's versions"
+    )
+    group.addoption("--ddp-json", metavar="FILE", type=Path, help="write the verdicts to this file")
+    group.addoption(
+        "--ddp-compare", action="store_true", help="run each repro warm and cold; the verdicts must agree"
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.pluginmanager.register(VerdictTable(config))
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    config = session.config
+    file, name = config.rootpath / "matrix.yaml", config.getoption("ddp_env")
+    with _one_line_errors():
+        python = find_python(config.getoption("ddp_python"))
+        matrix = read_matrix(file) if name or file.exists() else None
+        environment = matrix.named(name) if matrix and name else None
+        if environment:
+            _check_installed(name, environment, python)
+        if (json_file := config.getoption("ddp_json")) and (
+            json_file.is_dir() or not json_file.parent.is_dir()
+        ):
+            raise UsageError(f"cannot write verdicts to {json_file}: name a file in a folder that exists")
+    config.stash[_SETTING] = Setting(python, matrix, environment, config.getoption("ddp_compare"))
+
+
+def _check_installed(name: str, environment: Environment, python: str) -> None:
+    installed = installed_versions(python)
+    absent = [f"no {package}" for package in environment.packages if package not in installed]
+    if wrong := absent + environment.mismatches(installed):
+        raise UsageError(f"{python} is not environment {name}: it has {', '.join(wrong)}")
+
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        pytest.exit(str(error), returncode=2)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "repro" not in metafunc.fixturenames:
+        return
+    try:
+        bug = _bug_of(metafunc.definition.path)
+        trials = [Trial(bug, name) for name in bug.case_names]
+        for trial in trials:
+            trial.job(bug.script.parent)  # a bad launch is a malformed record too
+    except UsageError as error:
+        raise pytest.Collector.CollectError(str(error)) from None
+    if "case" in metafunc.fixturenames:
+        on_gpu = [
+            Trial(bug, t.name, gpu=True) for t in trials if t.gpus_needed and t.gpus_needed <= gpu_count()
+        ]
+        metafunc.parametrize("case", trials + on_gpu, ids=lambda trial: trial.name + "-gpu" * trial.gpu)
+
+
+def _bug_of(test_file: Path) -> Bug:
+    return find_bug(test_file.stem.removeprefix("test_"), test_file.parent / "scripts")
+
+
+@pytest.fixture
+def repro(request: pytest.FixtureRequest) -> Repro:
+    """Runs and judges the bug that this test file is named after."""
+    return Repro(_bug_of(request.path), request, request.config.stash[_SETTING])

@@ -1,0 +1,63 @@
+"""Runs a job: the one flow behind the CLI and the fixture."""
+
+import math
+import os
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from .errors import HarnessError
+from .inrank.ddp_inrank import INTACT, LAUNCH_INDEX, PACKAGES, RUN_FOLDER, WARM_TARGET
+from .inrank.ddp_inrank.starting.handover import describe
+from .launching.folder import reserved_port, run_folder
+from .launching.job import Job
+from .launching.keepers import Keepers
+from .launching.launchers import Launch, plan
+from .launching.servers import Servers
+from .launching.variables import job_environment
+from .launching.warm import WarmStart, warm_start
+from .outcomes.model import Outcome
+from .outcomes.secrets import Secrets
+from .watching.conclusion import conclude
+from .watching.leftovers import collect_leftovers
+from .watching.processes import Processes
+from .watching.watch import Watch
+
+_USUAL_PACKAGES = ("torch", "lightning", "pytorch-lightning", "lightning-fabric", "torchmetrics")
+
+
+def run(job: Job, servers: Servers | None = None, end_by: float = math.inf) -> Outcome:
+    """Ranks start warm if there are `servers`. `end_by` is a monotonic time that cuts the deadline short."""
+    started = time.monotonic()
+    with run_folder(job.call) as folder, reserved_port() as port:
+        launches = plan(job, port, folder)
+        processes = Processes(len(launches))
+        with ExitStack() as running:
+            warm = warm_start(job, job_environment(job, os.environ, {}), servers)
+            if warm:
+                running.callback(warm.release)
+            keepers = Keepers(folder, processes, warm)
+            running.callback(keepers.end)
+            for index, launch in enumerate(launches):
+                keepers.start(index, _request(job, launch, index, folder, warm))
+            ending = Watch(job, folder, processes, keepers, end_by).until_the_end()
+        if not (folder / INTACT).exists():
+            raise HarnessError(f"part of the run was not recorded: {folder.parent} is full, or was emptied")
+        collect_leftovers(folder, processes, Secrets([*os.environ.items(), *job.env.items()]))
+    return conclude(processes, launches, job.nodes, ending, started)
+
+
+def _request(job: Job, launch: Launch, index: int, folder: Path, warm: WarmStart | None) -> dict[str, object]:
+    env = {
+        **job_environment(job, os.environ, launch.variables),
+        RUN_FOLDER: str(folder),
+        LAUNCH_INDEX: str(index),
+        PACKAGES: ",".join({*_USUAL_PACKAGES, *job.packages}),
+        **({WARM_TARGET: warm.target} if warm else {}),
+    }
+    return {
+        **describe(launch.argv, []),
+        "env": env,
+        "cwd": str(job.cwd),
+        "private_network": job.private_network,
+    }

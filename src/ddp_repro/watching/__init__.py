@@ -1,0 +1,1 @@
+"""From running processes to an outcome."""
