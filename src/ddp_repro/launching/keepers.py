@@ -156,13 +156,15 @@ class Keepers:
     def _accept_handover(self) -> None:
         proxy, _ = self._listener.accept()
         message, fds = wire.receive(proxy)
-        pid, request = message or (0, None)
-        kept = _Kept(request, proxy=proxy, proxy_pid=pid)
-        self._kept.append(kept)
-        if not (
-            self._warm and message and request["argv"][0] == self._warm.python and self._ask_server(kept, fds)
-        ):
-            _tell(proxy, 0)
+        if message is None:
+            proxy.close()
+        else:
+            pid, request = message
+            kept = _Kept(request, proxy=proxy, proxy_pid=pid)
+            self._kept.append(kept)
+            same_python = self._warm and request["argv"][0] == self._warm.python
+            if not (same_python and self._ask_server(kept, fds)):
+                _tell(proxy, 0)
         for fd in fds:
             os.close(fd)
 

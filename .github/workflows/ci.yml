@@ -1,0 +1,69 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  schedule:
+    - cron: "17 5 * * 1"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  checks:
+    if: github.event_name != 'schedule'
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - name: Make room for two installs of torch
+        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
+      - run: .ci/run
+
+  # Each change gets the pinned environments; the weekly run gets the latest releases, as an early warning.
+  names:
+    runs-on: ubuntu-latest
+    outputs:
+      names: ${{ steps.read.outputs.names }}
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: pip install .
+      - id: read
+        env:
+          FLOATING: ${{ github.event_name == 'schedule' && 'yes' || '' }}
+        run: |
+          names=$(ddp-repro matrix names ${FLOATING:+--floating})
+          echo "names=$names" >> "$GITHUB_OUTPUT"
+
+  repros:
+    needs: names
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        environment: ${{ fromJSON(needs.names.outputs.names) }}
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - name: Allow the network namespace that Ray runs in
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: pip install tox
+      - run: tox -e "$ENVIRONMENT" -- repros --ddp-json verdicts.json
+        env:
+          ENVIRONMENT: ${{ matrix.environment }}
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: verdicts-${{ matrix.environment }}
+          path: verdicts.json

@@ -1,0 +1,21 @@
+"""python -m benchmarks [NAME ...]: each prints its figures beside its peer's from the same run."""
+
+import argparse
+import sys
+
+from . import deadlocks, false_alarms, growth, overhead, plugin_cost, speed
+
+BENCHMARKS = {
+    module.__name__.rpartition(".")[2]: module
+    for module in (speed, growth, deadlocks, overhead, false_alarms, plugin_cost)
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)}; all by default")
+parser.add_argument("--python", default=sys.executable, help="the ranks' interpreter, except in speed")
+options = parser.parse_args()
+if unknown := set(options.names) - BENCHMARKS.keys():
+    parser.error(f"no benchmark named {min(unknown)}")
+for name in options.names or BENCHMARKS:
+    print(f"\n## {name}: {BENCHMARKS[name].__doc__}", flush=True)
+    BENCHMARKS[name].main(options.python)

@@ -1,0 +1,20 @@
+"""from the last rank blocking until `run` has ended the ranks and returned `hung`"""
+
+import re
+import time
+
+from ddp_repro.launching.job import make_job
+from ddp_repro.run import run
+
+from .measuring import JOBS, expect, spread
+
+
+def main(python: str) -> None:
+    for kind in ("collectives", "point-to-point", "group creation", "rendezvous"):
+        delays = []
+        for _ in range(8):
+            outcome = run(make_job(JOBS / "deadlock.py", ranks=2, args=[kind], python=python, timeout=30))
+            returned = time.monotonic()
+            output = "".join(rank.output for rank in expect(outcome, "hung").ranks)
+            delays.append(returned - max(map(float, re.findall(r"blocking at ([\d.]+)", output))))
+        print(f"torch {outcome.versions['torch']:<14}{kind:<16}{spread(delays)}", flush=True)
