@@ -27,6 +27,7 @@ environments:
     python: "3.11"
     as-of: 2024-07-09
     packages: {lightning: "2.3.3", torch: "2.2.2"}
+    also: [numpy<2]  # which that torch was built for
   lightning2.4:
     python: "3.11"
     as-of: 2024-09-05

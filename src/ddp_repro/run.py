@@ -19,7 +19,7 @@ from .launching.warm import WarmStart, warm_start
 from .outcomes.model import Outcome
 from .outcomes.secrets import Secrets
 from .watching.conclusion import conclude
-from .watching.leftovers import collect_leftovers
+from .watching.leftovers import collect_leftovers, remove_scratch
 from .watching.processes import Processes
 from .watching.watch import Watch
 
@@ -37,6 +37,7 @@ def run(job: Job, servers: Servers | None = None, end_by: float = math.inf) -> O
             if warm:
                 running.callback(warm.release)
             keepers = Keepers(folder, processes, warm)
+            running.callback(remove_scratch, processes)
             running.callback(keepers.end)
             for index, launch in enumerate(launches):
                 keepers.start(index, _request(job, launch, index, folder, warm))

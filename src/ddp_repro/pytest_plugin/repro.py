@@ -70,6 +70,10 @@ class Repro:
         installed = installed_versions(self._setting.python)
         return any(within(installed, case.affects) for case in self.bug.record.case)
 
+    def skip_unless_affected(self) -> None:
+        if not self.is_affected:
+            pytest.skip("these versions do not have the bug, so nothing fails")
+
     def _run(self, trial: Trial, warm: bool | None = None, **launch: Any) -> Outcome:
         __tracebackhide__ = True
         scratch = self._request.getfixturevalue("tmp_path_factory").mktemp(self.bug.id)

@@ -91,7 +91,7 @@ def _rank(number: int, processes: Sequence[Process], ending: Ending, started: fl
     """With ddp_spawn, several processes are this rank in turn: the most telling one speaks for it."""
     process = max(reversed(processes), key=lambda p: (p.failed, p.ended_at is None))
     code, error = process.exit_code, _error(process) if process.failed else None
-    done = process.ended_at is not None or process.returned
+    done = process.ended_at is not None or process.returned or ending.how == "ended"
     when = process.error_at if error and error is (process.raised or process.swallowed) else process.ended_at
     stack, *others = (error.stack,) if error else ((),) if done else _stacks(process)
     return Rank(

@@ -45,7 +45,7 @@ class Meeting(Struct, frozen=True):
 class Event(Struct, frozen=True):
     kind: Literal[
         "started", "rank", "joining", "meeting", "met", "joined", "returned", "raised", "swallowed",
-        "finished", "signalled", "exited",
+        "finished", "signalled", "exited", "scratch",
     ]  # fmt: skip
     pid: int
     time: float
@@ -59,6 +59,8 @@ class Event(Struct, frozen=True):
     meeting: Meeting | None = None
     error: Error | None = None
     cleanly: bool = False
+    is_actor: bool = False
+    folder: str = ""
     signal: int = 0
     sender: Stack = ()
     code: int = 0

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -39,6 +40,11 @@ def collect_leftovers(folder: Path, processes: Processes, secrets: Secrets) -> N
             process.value = (folder / VALUE.format(process.pid)).read_bytes()
         process.raised = _hidden(process.raised, secrets)
         process.swallowed = _hidden(process.swallowed, secrets)
+
+
+def remove_scratch(processes: Processes) -> None:
+    for folder in processes.scratch_folders:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _head_and_tail(path: Path, secrets: Secrets) -> str:

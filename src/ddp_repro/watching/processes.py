@@ -15,6 +15,8 @@ class Process:
     is_root: bool = False
     """Started by the harness."""
     is_rank: bool = False
+    is_actor: bool = False
+    """A Ray worker: Ray relays its errors to the driver, and kills it when it is done."""
     warm: bool = False
     listener: int | None = None
     given_rank: int | None = None
@@ -57,7 +59,7 @@ class Process:
     def failed(self) -> bool:
         if self.raised:
             return True
-        if self.ended_at is None:
+        if self.ended_at is None or self.is_actor:
             return False
         if self.exit_code is None:  # reaped by something that is not observed
             return not self.finished_cleanly
@@ -70,6 +72,7 @@ class Processes:
         self._launches = launches
         self._by_pid: dict[int, Process] = {}
         self._counted: dict[Process, None] = {}
+        self.scratch_folders: list[str] = []
         self.proxies: dict[int, int] = {}
         """The pid of each warm rank that the job started, by the pid that the job knows."""
 
@@ -86,6 +89,10 @@ class Processes:
     @property
     def all_started(self) -> bool:
         return sum(process.is_root for process in self) == self._launches
+
+    @property
+    def all_ended(self) -> bool:
+        return self.all_started and all(process.is_actor for process in self.running_ranks())
 
     def kept(self, pid: int, launch: int | None, warm: bool, proxy: int) -> None:
         process = self._process(pid)
@@ -124,7 +131,7 @@ class Processes:
                 self._count_as_rank(process, event.rank, event.local_rank)
             case "joining":
                 self._count_as_rank(process, process.given_rank, process.local_rank)
-                process.claimed_rank = event.rank
+                process.claimed_rank, process.is_actor = event.rank, event.is_actor
             case "meeting":
                 process.meeting, process.at_meeting = event.meeting, True
             case "met":
@@ -132,6 +139,8 @@ class Processes:
             case "joined":
                 process.claimed_rank, process.world_size = event.rank, event.world_size
                 process.backend = event.backend
+            case "scratch":
+                self.scratch_folders.append(event.folder)
             case "returned":
                 process.returned = True
             case "raised":

@@ -49,7 +49,7 @@ class Watch:
                 self._wait()
                 quiet = self._refresh(events)
                 now = time.monotonic()
-                if self._processes.all_started and not self._processes.running_ranks():
+                if self._processes.all_ended:
                     return Ending("ended", now)
                 if not failure_seen and any(process.failed for process in self._processes):
                     failure_seen = True

@@ -37,7 +37,7 @@ def main() -> None:
     if call["backend"]:
         fcntl.lockf(file, fcntl.LOCK_EX)
         fcntl.lockf(file, fcntl.LOCK_UN)
-        _leave_group()
+    # The group is left to the exit: destroying it right after a collective can deadlock gloo.
 
 
 def _load_module(name: str, path: str, rewritten_code: bytes | None) -> None:
@@ -69,13 +69,6 @@ def _join_group(backend: str) -> None:
         torch.cuda.set_device(rank)  # every node is on this machine
     dist.init_process_group(backend, rank=rank, world_size=world_size)
     dist.barrier()  # a rank that fails at once must not break a slower rank's set-up
-
-
-def _leave_group() -> None:
-    import torch.distributed as dist
-
-    if dist.is_initialized():
-        dist.destroy_process_group()
 
 
 if __name__ == "__main__":

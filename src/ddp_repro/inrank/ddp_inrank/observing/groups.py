@@ -29,7 +29,8 @@ def _observe(c10d: Any) -> None:
         given = arguments(init, args, kwargs)
         output.take_own_output()
         ending.remember_script_frame()
-        emit("joining", rank=_claimed_rank(given), versions=imported_versions())
+        is_actor = "RAY_RAYLET_PID" in os.environ
+        emit("joining", rank=_claimed_rank(given), is_actor=is_actor, versions=imported_versions())
         with threads.creating_group(_seconds(given.get("timeout"))):
             result = init(*args, **kwargs)
         emit("joined", rank=c10d.get_rank(), world_size=c10d.get_world_size(), backend=c10d.get_backend())

@@ -13,11 +13,16 @@ _patches: dict[str, Callable[[Any], None]] = {}
 
 def when_imported(name: str, patch: Callable[[Any], None]) -> None:
     if name in sys.modules:
-        patch(sys.modules[name])
+        _apply(patch, sys.modules[name])
         return
     if not _patches:
         sys.meta_path.insert(0, _PatchingFinder())
     _patches[name] = patch
+
+
+def _apply(patch: Callable[[Any], None], module: ModuleType) -> None:
+    with suppress(AttributeError):  # this release lacks what the patch observes
+        patch(module)
 
 
 class _PatchingFinder:
@@ -39,7 +44,6 @@ def _patch_after_loading(name: str, loader: Any) -> None:
     def exec_module(module: ModuleType) -> None:
         load(module)
         if module.__name__ == name:
-            with suppress(AttributeError):  # this release lacks what the patch observes
-                _patches[name](module)
+            _apply(_patches[name], module)
 
     loader.exec_module = exec_module

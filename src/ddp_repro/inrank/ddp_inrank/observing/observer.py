@@ -3,13 +3,14 @@
 import os
 
 from .. import NEW_RANK
-from . import children, ending, events, groups, output, store, threads
+from . import children, ending, events, groups, output, scratch, store, threads
 
 
 def install() -> None:
     children.install()
     ending.install()
     groups.install()
+    scratch.install()
     store.install()
 
 
