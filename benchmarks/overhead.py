@@ -25,9 +25,8 @@ def main(python: str) -> None:
         watched.append(_training_time(outcome.ranks[0].output))
     for label, seconds in {"unwatched": unwatched, "watched": watched}.items():
         print(f"{label:<11}{', '.join(f'{each:.1f} s' for each in seconds)}")
-    print(
-        f"medians: {median(watched) / median(unwatched) - 1:+.1%}; the watcher used {median(cpu):.2f} s of CPU"
-    )
+    slowdown = median(watched) / median(unwatched) - 1
+    print(f"medians: {slowdown:+.1%}; the watcher used {median(cpu):.2f} s of CPU")
 
 
 def _unwatched(python: str, steps: int) -> float:
