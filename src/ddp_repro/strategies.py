@@ -45,11 +45,14 @@ def nested_batches(leaves: st.SearchStrategy[Any], max_leaves: int = 5) -> st.Se
 
 
 def _containers(items: st.SearchStrategy[Any]) -> st.SearchStrategy[Any]:
-    some = st.lists(items, min_size=1, max_size=2)
-    return st.one_of(
-        some,
-        some.map(tuple),
-        st.builds(Single, items),
-        st.builds(Pair, items, items),
-        some.map(lambda values: {f"field{index}": value for index, value in enumerate(values)}),
+    return st.builds(
+        _container, st.sampled_from([list, tuple, Pair, dict]), st.lists(items, min_size=1, max_size=2)
     )
+
+
+def _container(kind: type, values: list[Any]) -> Any:
+    if kind is Pair:
+        return (Single, Pair)[len(values) - 1](*values)
+    if kind is dict:
+        return {f"field{index}": value for index, value in enumerate(values)}
+    return kind(values)

@@ -1,0 +1,120 @@
+import os
+import subprocess
+import sys
+import textwrap
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+JOIN = """\
+import os, signal, subprocess, sys, threading, time
+import torch
+import torch.distributed as dist
+dist.init_process_group("gloo")
+rank = dist.get_rank()
+dist.barrier()
+"""
+
+LIGHTNING = """\
+import os, sys, time
+import lightning.pytorch as pl
+import torch
+
+class Model(pl.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(1, 1)
+
+    def training_step(self, batch, index):
+        step(self)
+        return self.layer(batch).sum()
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), lr=0.1)
+
+def step(model):
+    pass
+
+def fit(workers=0, **options):
+    options = {"devices": 2, "strategy": "ddp", "enable_progress_bar": False, **options}
+    trainer = pl.Trainer(accelerator="cpu", max_epochs=1, logger=False, enable_checkpointing=False, **options)
+    trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(12, 1), num_workers=workers))
+    return trainer
+"""
+
+
+@pytest.fixture
+def jobs():
+    return Path(__file__).parent / "jobs"
+
+
+@pytest.fixture
+def script(tmp_path):
+    def write(body, name="job.py", preamble=""):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(preamble + textwrap.dedent(body))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def group_script(script):
+    """A script whose ranks have joined a group, and know their `rank`."""
+    return lambda body, **options: script(body, preamble=JOIN, **options)
+
+
+@pytest.fixture
+def lightning_script(script):
+    """A script that can call `fit()`, and redefine `step(model)`."""
+    return lambda body, **options: script(body, preamble=LIGHTNING, **options)
+
+
+class Sandbox:
+    """Starts controllers with a temporary folder of their own, and finds what they leave behind."""
+
+    def __init__(self, folder, cwd):
+        self.folder, self.cwd = folder, cwd
+        self.mark = uuid.uuid4().hex
+        self.env = {**os.environ, "TMPDIR": str(folder), "SANDBOX_MARK": self.mark}
+        self.env["TORCHINDUCTOR_CACHE_DIR"] = str(cwd / "inductor")  # torch's own, and meant to stay
+
+    def start(self, module, *args, **env):
+        command = [sys.executable, "-m", module, *map(str, args)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(
+            command, env={**self.env, **env}, cwd=self.cwd, start_new_session=True, **pipes
+        )
+
+    def cli(self, *args, **env):
+        process = self.start("ddp_repro", *args, **env)
+        output, errors = process.communicate()
+        return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
+
+    def processes(self):
+        everyone = psutil.process_iter(["environ"])
+        return [each for each in everyone if (each.info["environ"] or {}).get("SANDBOX_MARK") == self.mark]
+
+    def leftovers(self):
+        return [*self.processes(), *(path for path in self.folder.iterdir() if "pytest" not in path.name)]
+
+    @staticmethod
+    def wait_until(condition):
+        give_up = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < give_up, "waited in vain"
+            time.sleep(0.05)
+
+
+@pytest.fixture
+def sandbox(tmp_path, tmp_path_factory):
+    box = Sandbox(tmp_path_factory.mktemp("tmpdir"), tmp_path)
+    yield box
+    for process in box.processes():
+        with suppress(psutil.Error):
+            process.kill()

@@ -1,0 +1,1 @@
+"""A small LightningCLI package."""

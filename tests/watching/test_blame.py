@@ -1,0 +1,112 @@
+import pytest
+from packaging.version import Version
+
+
+def test_a_child_that_fails_after_training_fails_the_job(ddp, lightning_script):
+    outcome = ddp.run(lightning_script("assert fit().global_rank == 0, 'late'"))
+    assert (outcome.status, outcome.cause.rank, outcome.cause.message) == ("failed", 1, "late")
+    assert [rank.exit_code for rank in outcome.ranks] == [0, 1]
+
+
+@pytest.mark.parametrize("strategy", ["ddp", "ddp_fork", "ddp_spawn"])
+def test_the_rank_that_raised_is_blamed_not_its_launcher(ddp, lightning_script, strategy):
+    train = lightning_script(f"""
+        def step(model):
+            assert model.global_rank == 0, "mine"
+        if __name__ == "__main__":
+            fit(strategy="{strategy}")
+    """)
+    outcome = ddp.run(train)
+    assert (outcome.cause.rank, outcome.cause.type, outcome.cause.stack[-1].function) == (
+        1,
+        "AssertionError",
+        "step",
+    )
+    assert outcome.ranks[0].echo
+
+
+def test_an_echo_that_is_recorded_first_is_not_the_cause(ddp, group_script):
+    job = group_script("""
+        if rank == 1:
+            dist.destroy_process_group()
+            time.sleep(1)
+            raise ValueError("the real fault")
+        dist.barrier()
+    """)
+    outcome = ddp.run(job, ranks=2)
+    assert outcome.ranks[0].seconds < outcome.ranks[1].seconds
+    assert (outcome.cause.rank, outcome.ranks[0].echo) == (1, True)
+    assert str(outcome).index("the real fault") < str(outcome).index("rank 0 then failed")
+
+
+def test_under_torchrun_the_rank_is_blamed_not_those_it_ends(ddp, script):
+    job = script("import os, time\nif os.environ['RANK'] == '1': os._exit(7)\ntime.sleep(600)")
+    outcome = ddp.run(job, launcher="torchrun", ranks=2)
+    assert (outcome.cause.rank, outcome.ranks[1].exit_code) == (1, 7)
+    assert (outcome.ranks[0].signal, outcome.ranks[0].echo) == ("SIGTERM", True)
+
+
+@pytest.mark.parametrize("warm", [True, False], ids=["warm", "cold"])
+def test_a_child_that_dies_before_the_rendezvous(ddp, lightning_script, warm):
+    """Lightning's pull request 18218. Give --ddp-python to see the releases before it."""
+    outcome = ddp.run(
+        lightning_script("if os.environ.get('LOCAL_RANK') == '1': os._exit(3)\nfit()"), warm=warm
+    )
+    waiting, dead = outcome.ranks
+    assert (outcome.status, outcome.cause.rank, dead.exit_code) == ("failed", 1, 3)
+    if Version(outcome.versions["lightning"]) < Version("2.1"):
+        assert (waiting.status, waiting.stack[-1].function) == ("hung", "_create_c10d_store")
+    else:
+        assert (waiting.status, waiting.signal, waiting.echo) == ("failed", "SIGKILL", True)
+        assert waiting.killed_by.file.endswith("subprocess_script.py")
+        assert waiting.seconds > dead.seconds
+
+
+def test_a_failure_outranks_a_peer_that_still_works(ddp, script):
+    job = script("import os, time\nassert os.environ['RANK'] == '0'\ntime.sleep(600)")
+    outcome = ddp.run(job, ranks=2)
+    assert [outcome.status, *(rank.status for rank in outcome.ranks)] == ["failed", "timed_out", "failed"]
+
+
+def test_a_parent_that_fails_after_its_ranks_passed(ddp, lightning_script):
+    outcome = ddp.run(lightning_script("fit(strategy='ddp_fork')\nraise KeyError('afterwards')"))
+    assert [rank.status for rank in outcome.ranks] == ["passed", "passed"]
+    assert (outcome.status, outcome.cause.rank, outcome.cause.type) == ("failed", None, "KeyError")
+
+
+def test_a_helper_that_fails_is_the_scripts_business(ddp, script):
+    job = script("import subprocess, sys; subprocess.run([sys.executable, '-c', '1 / 0'])")
+    outcome = ddp.run(job, ranks=2)
+    assert (outcome.status, len(outcome.ranks)) == ("passed", 2)
+
+
+def test_an_exception_survives_a_replaced_excepthook(ddp, script):
+    outcome = ddp.run(script("import sys\nsys.excepthook = lambda *arguments: None\nraise KeyError(1)"))
+    assert (outcome.cause.type, outcome.cause.stack[-1].line) == ("KeyError", 3)
+
+
+def test_an_exit_that_is_caught_is_no_failure(ddp, script):
+    job = script("""
+        import contextlib, sys
+        with contextlib.suppress(SystemExit):
+            try:
+                1 / 0
+            except Exception:
+                sys.exit(1)
+    """)
+    assert ddp.run(job).status == "passed"
+
+
+@pytest.mark.parametrize(("ending", "status"), [("pass", "passed"), ("raise SystemExit(1)", "failed")])
+def test_an_abort_in_shutdown_is_shown_apart_from_the_verdict(ddp, group_script, ending, status):
+    # torch's own abort comes only now and then; this one comes at the same stage, every time.
+    job = group_script(f"""
+        class Aborts:
+            def __del__(self, abort=os.abort):
+                abort()
+        sys.aborts = Aborts()
+        {ending}
+    """)
+    outcome = ddp.run(job, ranks=1, warm=False)
+    assert (outcome.status, outcome.ranks[0].signal) == (status, "SIGABRT")
+    assert ("aborted while Python shut down" in str(outcome)) == (status == "passed")
