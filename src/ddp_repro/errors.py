@@ -12,6 +12,10 @@ class HarnessError(Exception):
     """The machine kept the harness from seeing the run whole, so there is no outcome."""
 
 
+class Unavailable(UsageError):
+    """These versions cannot be installed here. A search steps around such a release."""
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name."""
     names = sorted(known)

@@ -1,5 +1,6 @@
 """Runs a job: the one flow behind the CLI and the fixture."""
 
+import json
 import math
 import os
 import time
@@ -53,7 +54,7 @@ def _request(job: Job, launch: Launch, index: int, folder: Path, warm: WarmStart
         **job_environment(job, os.environ, launch.variables),
         RUN_FOLDER: str(folder),
         LAUNCH_INDEX: str(index),
-        PACKAGES: ",".join({*_USUAL_PACKAGES, *job.packages}),
+        PACKAGES: json.dumps({**{name: name.replace("-", "_") for name in _USUAL_PACKAGES}, **job.packages}),
         **({WARM_TARGET: warm.target} if warm else {}),
     }
     return {

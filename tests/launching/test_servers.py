@@ -1,4 +1,3 @@
-import os
 from contextlib import closing
 
 import psutil
@@ -17,9 +16,6 @@ def run_with_servers(script, monkeypatch):
     job = script("import os, torch; print(os.getppid())")
     fake = script(
         "import types\ndefault_generator = types.SimpleNamespace(seed=int)", name="lib/torch/__init__.py"
-    )
-    monkeypatch.setattr(
-        servers_module, "IMPORT_ROOT", f"{servers_module.IMPORT_ROOT}{os.pathsep}{fake.parents[1]}"
     )
     with closing(Servers()) as servers:
 

@@ -18,7 +18,7 @@ OBSERVER = """
     rank = os.environ["RANK"]
     torch.distributed.init_process_group("gloo")
     seen = {
-        "rank at import": [each.rank_zero_only.rank for each in (pl.utilities, torchmetrics.utilities.prints)],
+        "import rank": [each.rank_zero_only.rank for each in (pl.utilities, torchmetrics.utilities.prints)],
         "argv": sys.argv,
         "orig_argv": sys.orig_argv,
         "cwd": os.getcwd(),
@@ -62,7 +62,7 @@ def test_a_rank_sees_and_leaves_the_same(ddp, script, tmp_path, target):
     for one, other in zip(warm.ranks, cold.ranks, strict=True):
         (seen, *ending), (reference, *cold_ending) = one.output.splitlines(), other.output.splitlines()
         assert json.loads(seen) == json.loads(reference)
-        assert json.loads(seen)["rank at import"] == [one.rank, one.rank]
+        assert json.loads(seen)["import rank"] == [one.rank, one.rank]
         assert ending == cold_ending == ["thread", "atexit", "deleted"]
 
 

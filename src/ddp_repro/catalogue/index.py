@@ -5,8 +5,10 @@ from pathlib import Path
 from ..errors import UsageError, suggestion
 from .record import Bug, read_bug
 
-_IN_WHEEL = Path(__file__).parent / "scripts"
-SCRIPTS = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] / "repros" / "scripts"
+_HERE = Path(__file__).parent
+_IN_WHEEL = (_HERE / "scripts").is_dir()
+SCRIPTS = _HERE / "scripts" if _IN_WHEEL else _HERE.parents[2] / "repros" / "scripts"
+MATRIX = (_HERE if _IN_WHEEL else _HERE.parents[2]) / "matrix.yaml"
 
 
 def bug_ids(folder: Path = SCRIPTS) -> list[str]:

@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from ..environments.machine import gpu_count, installed_versions, private_network_obstacle
+from ..environments.interpreter import Interpreter
+from ..environments.machine import gpu_count, private_network_obstacle
 from ..errors import UsageError, suggestion
 from ..launching.job import Job, make_job
 from ..outcomes.model import Outcome
@@ -48,10 +49,9 @@ class Trial:
         """The record's ranges are those of its CPU form."""
         return {name: "" if self.gpu else self.bug.record.needs.get(name, "") for name in self.bug.packages}
 
-    def obstacle(self, python: str) -> str | None:
+    def obstacle(self, interpreter: Interpreter) -> str | None:
         """Why it cannot run here."""
-        installed = installed_versions(python)
-        if unmet := outside(installed, self.needs):
+        if unmet := outside(interpreter.versions, self.needs):
             return f"needs {', '.join(unmet)}"
         if self.gpu and self.gpus_needed is None:
             return "has no GPU form"
@@ -70,9 +70,8 @@ class Trial:
         launch["args"] = [*launch["args"], *["--gpu"] * self.gpu, *["--workaround"] * self.workaround]
         launch["timeout"] = _DEFAULT_TIMEOUT if launch["timeout"] is None else launch["timeout"]
         job = make_job(self.bug.script, cwd=scratch, **launch)
-        return replace(
-            job, packages=tuple(self.bug.packages), private_network=self.bug.record.private_network
-        )
+        modules = {name: name.replace("-", "_") for name in self.bug.packages}
+        return replace(job, packages=modules, private_network=self.bug.record.private_network)
 
     def judge(self, outcome: Outcome) -> Verdict:
         return (

@@ -11,10 +11,9 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from ..errors import UsageError, suggestion
+from .malicious import is_malicious
 
 LATEST = "latest"
-LIGHTNING_NAMES = ("lightning", "pytorch-lightning")
-MALICIOUS_RELEASES = ("2.6.2", "2.6.3")
 
 
 class Environment(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
@@ -27,7 +26,7 @@ class Environment(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab
 
     def __post_init__(self) -> None:
         for name, version in self.pins.items():
-            if Version(version).base_version in MALICIOUS_RELEASES and name in LIGHTNING_NAMES:
+            if is_malicious(name, str(Version(version))):
                 raise ValueError(f"{name} {version} was a malicious upload")
         for requirement in (*self.packages, *self.also):
             Requirement(requirement)

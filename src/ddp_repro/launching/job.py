@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..environments.interpreter import inspect_python
 from ..errors import UsageError, suggestion
 from .calls import Call, prepare_call
 
@@ -33,8 +34,12 @@ class Job:
     timeout: float
     python: str
     cwd: Path
-    packages: tuple[str, ...] = ()
-    """Packages whose imported versions are wanted, beyond the usual ones."""
+    packages: Mapping[str, str] = field(default_factory=dict)
+    """The module of each package whose imported version is wanted, beyond the usual ones."""
+    import_path: tuple[str, ...] = ()
+    """Folders to import from, ahead of all others."""
+    late_path: tuple[str, ...] = ()
+    """Those of them that change from job to job, so that no warm server imports from them."""
     private_network: bool = False
 
 
@@ -91,7 +96,8 @@ def find_python(python: str | os.PathLike[str] | None) -> str:
     found = shutil.which(python) if python else sys.executable
     if not found:
         raise UsageError(f"no Python interpreter at {python}")
-    return os.path.abspath(found)  # not resolved: a virtual environment is known by its link
+    found = os.path.abspath(found)  # not resolved: a virtual environment is known by its link
+    return found if found == sys.executable else inspect_python(found).python
 
 
 def _layout(

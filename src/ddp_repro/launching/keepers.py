@@ -98,7 +98,8 @@ class Keepers:
             return False
         ours, theirs = socket.socketpair()
         with theirs, suppress(ConnectionError):  # a dead server shows as a closed channel
-            request = {**kept.request, "folder": str(self._folder), "libraries": self._warm.libraries}
+            ahead = {"libraries": self._warm.libraries, "late_path": self._warm.late_path}
+            request = {**kept.request, **ahead, "folder": str(self._folder)}
             wire.send(server.channel, request, [theirs.fileno(), *fds])
         kept.server = server
         self._listen_to(kept, ours)

@@ -69,7 +69,7 @@ class _Reader:
         if folders is None and parts[0] in _PRELOADED:
             self.found.append(parts[0])
         elif folders is not None or parts[0] not in _HARMLESS:
-            candidates = (list(_files_run_by(parts, folder)) for folder in folders or self.folders)
+            candidates = (list(files_run_by(parts, folder)) for folder in folders or self.folders)
             files = next(filter(None, candidates), [])
             if not files and folders is None:
                 raise _CannotLookFurther
@@ -98,7 +98,7 @@ class _Reader:
                     raise _CannotLookFurther
 
 
-def _files_run_by(parts: Sequence[str], folder: Path) -> Iterator[Path]:
+def files_run_by(parts: Sequence[str], folder: Path) -> Iterator[Path]:
     for part in parts:
         folder /= part
         if (folder / "__init__.py").is_file():

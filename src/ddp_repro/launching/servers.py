@@ -1,5 +1,6 @@
 """The warm servers of one controller. Each serves one rank at a time, so ranks differ in their hashes."""
 
+import os
 import socket
 import subprocess
 import threading
@@ -34,7 +35,7 @@ class Servers:
 
     def lease(self, python: str, env: Mapping[str, str]) -> Server | None:
         """A server that suits the job, started if need be; None when all that are allowed are in use."""
-        env = {**without_launcher_variables(env), "PYTHONPATH": IMPORT_ROOT}
+        env = {**without_launcher_variables(env), "PYTHONPATH": _path_for_torch(env)}
         with self._lock:
             self._retire([s for s in self._idle() if s.stale or s.process.poll() is not None])
             # Oldest first: a rank then finds the branch that it had last time.
@@ -62,7 +63,8 @@ class Servers:
         return [server for server in self._servers if not server.leased]
 
     def _suits(self, server: Server, python: str, env: Mapping[str, str]) -> bool:
-        return server.python == python and not differing_variables(server.env, env, self._read_at_import)
+        same_imports = (server.python, server.env["PYTHONPATH"]) == (python, env["PYTHONPATH"])
+        return same_imports and not differing_variables(server.env, env, self._read_at_import)
 
     def _retire(self, servers: Collection[Server]) -> None:
         for server in servers:
@@ -75,6 +77,15 @@ class Servers:
             except subprocess.TimeoutExpired:
                 server.process.kill()
                 server.process.wait()
+
+
+def _path_for_torch(env: Mapping[str, str]) -> str:
+    """Another torch or NumPy takes another server. One server can do for all the rest of the path."""
+    entries = filter(os.path.isabs, env["PYTHONPATH"].split(os.pathsep))
+    own = [
+        e for e in entries if any(os.path.exists(f"{e}/{name}/__init__.py") for name in ("torch", "numpy"))
+    ]
+    return os.pathsep.join([IMPORT_ROOT, *own])
 
 
 def _start(python: str, env: dict[str, str]) -> Server:

@@ -42,6 +42,11 @@ def job_environment(
     env = {
         name: value for name, value in {**defaults, **from_launcher, **job.env}.items() if value is not None
     }
-    path = [IMPORT_ROOT, env.get("PYTHONPATH", ""), *(job.call.import_path if job.call else ())]
+    path = [
+        IMPORT_ROOT,
+        *job.import_path,
+        env.get("PYTHONPATH", ""),
+        *(job.call.import_path if job.call else ()),
+    ]
     env["PYTHONPATH"] = os.pathsep.join(filter(None, path))
     return env

@@ -9,6 +9,8 @@ from .preloads import preloadable
 from .servers import Server, Servers
 
 _USUAL_RANKS = 2
+_LIGHTNING = {"lightning", "lightning_fabric", "pytorch_lightning"}
+_IMPORTED_BY_LIGHTNING = {"fsspec", "torchmetrics", "yaml"}
 
 
 @dataclass
@@ -17,6 +19,7 @@ class WarmStart:
     python: str
     env: Mapping[str, str] = field(repr=False)
     libraries: list[str]
+    late_path: list[str]
     target: str
     """How a process that the job starts knows itself for another rank of the same program."""
     _leased: list[Server] = field(default_factory=list)
@@ -46,8 +49,10 @@ def warm_start(job: Job, env: Mapping[str, str], servers: Servers | None) -> War
     libraries = preloadable(job, env)
     if libraries is None:
         return None
+    if job.late_path and _LIGHTNING.intersection(libraries):
+        libraries = sorted({*libraries, *_IMPORTED_BY_LIGHTNING} - _LIGHTNING)
     target = job.program[1] if job.program[0] == "-m" else os.path.realpath(job.cwd / job.program[0])
-    start = WarmStart(servers, job.python, env, libraries, target)
+    start = WarmStart(servers, job.python, env, libraries, list(job.late_path), target)
     # All at once, so that they import side by side, also for the ranks that Lightning will start.
     start.reserve(sum(job.nodes) if job.nodes else _USUAL_RANKS)
     return start

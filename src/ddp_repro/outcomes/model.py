@@ -14,7 +14,7 @@ Status = Literal["passed", "failed", "hung", "timed_out"]
 
 _LIBRARY_FILE = re.compile(
     r"^<|/lib(64)?/python3\.\d+t?/(?!site-packages|dist-packages)"
-    r"|-packages/(torch|torchmetrics|lightning|pytorch_lightning|lightning_\w+|hydra|jsonargparse|_pytest)/"
+    r"|/ddp-repro-packages/|-packages/(torch|torchmetrics|lightning|pytorch_lightning|lightning_\w+|hydra|jsonargparse|_pytest)/"
 )
 
 
@@ -83,6 +83,12 @@ class Cause(Struct, frozen=True):
     stack: Stack = ()
 
 
+class Change(Struct, frozen=True):
+    name: str
+    was: str | None
+    now: str
+
+
 class Outcome(Struct, frozen=True, kw_only=True):
     status: Status
     seconds: float
@@ -92,6 +98,10 @@ class Outcome(Struct, frozen=True, kw_only=True):
     """Processes that only started ranks: torchrun, or the parent of ddp_spawn."""
     missing: tuple[int, ...] = ()
     """Ranks that others expected, and that nobody started."""
+    changes: tuple[Change, ...] = ()
+    """What had to change besides the pinned packages."""
+    unmet: tuple[str, ...] = ()
+    """What the pinned packages ask of the job's other imports, and did not get."""
 
     @property
     def versions(self) -> dict[str, str]:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, takewhile
 from textwrap import indent
 
-from .model import Error, Frame, Outcome, Rank, Stack
+from .model import Change, Error, Frame, Outcome, Rank, Stack
 
 _OUTPUT_LINES = 15
+_CHANGES = 6
 _INNERMOST_FRAMES = 4
 _CONTROL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -17,7 +18,7 @@ def headline(outcome: Outcome) -> str:
     start = f"{outcome.status} after {outcome.seconds:.1f} s"
     if cause := outcome.cause:
         who = "" if cause.rank is None else f"rank {cause.rank}: "
-        return f"{start}: {who}{_first_line(cause.type, cause.message)}"
+        return f"{start}: {who}{first_line(cause.type, cause.message)}"
     if outcome.status == "passed":
         return f"{start} on {len(outcome.ranks)} rank{'s' * (len(outcome.ranks) != 1)}"
     if outcome.status == "hung":
@@ -36,8 +37,10 @@ def report(outcome: Outcome, whole_output: bool = False) -> str:
         *([f"{name_ranks(outcome.missing)} never came: nobody started it"] if outcome.missing else ()),
         *(() if whole_output else _outputs(_with_telling_output(outcome), "", _OUTPUT_LINES)),
         _setting(outcome),
+        outcome.changes and f"also changed: {name_changes(outcome.changes)}",
+        outcome.status != "passed" and "\n".join(outcome.unmet),
     ]
-    return _CONTROL_CODES.sub("", "\n\n".join(filter(None, sections)))
+    return _CONTROL_CODES.sub("", "\n\n".join(map(str, filter(None, sections))))
 
 
 def name_ranks(numbers: Iterable[int]) -> str:
@@ -45,6 +48,13 @@ def name_ranks(numbers: Iterable[int]) -> str:
     runs = [[n for _, n in run] for _, run in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0])]
     spans = (f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
     return f"rank{'s' * (len(ordered) > 1)} {', '.join(spans)}"
+
+
+def name_changes(changes: Sequence[Change]) -> str:
+    named = [
+        f"{c.name} {c.was} → {c.now}" if c.was else f"{c.name} {c.now} added" for c in changes[:_CHANGES]
+    ]
+    return ", ".join(named) + f", and {len(changes) - _CHANGES} more" * (len(changes) > _CHANGES)
 
 
 def _is_at_fault(rank: Rank) -> bool:
@@ -75,7 +85,7 @@ def _group(ranks: Sequence[Rank], outcome: Outcome, prefix: str) -> str:
             return ""
         return f"{who} finished" + (f": {rank.note}" if rank.note else "")
     if rank.error and rank.echo:
-        return f"{who} then failed{_when(rank)}: {_first_line(rank.error.type, rank.error.message)}"
+        return f"{who} then failed{_when(rank)}: {first_line(rank.error.type, rank.error.message)}"
     if rank.error:
         shown = f" (rank {rank.rank} is shown)" if many else ""
         return f"{who} failed{_when(rank)}{shown}\n" + indent("\n".join(_error(rank.error)), "  ")
@@ -85,7 +95,7 @@ def _group(ranks: Sequence[Rank], outcome: Outcome, prefix: str) -> str:
     if outcome.status == "hung" and absent:
         lines.append(f"  {name_ranks(absent)} never came here")
     lines += (f"  {line}" for line in _stack(rank.stack))
-    lines += (f"  another thread is {_place(stack)}" for stack in rank.other_threads if _users_frame(stack))
+    lines += (f"  another thread is {_place(stack)}" for stack in rank.other_threads if users_frame(stack))
     return "\n".join(lines)
 
 
@@ -93,7 +103,7 @@ def _when(rank: Rank) -> str:
     return "" if rank.seconds is None else f" at {rank.seconds:.1f} s"
 
 
-def _first_line(kind: str, message: str) -> str:
+def first_line(kind: str, message: str) -> str:
     line = message.strip().partition("\n")[0]
     return f"{kind}: {line[:200]}{'...' * (len(line) > 200)}" if line else kind
 
@@ -102,21 +112,24 @@ def _error(error: Error) -> Iterator[str]:
     yield from _stack(error.stack)
     yield f"{error.type}: {error.message}".rstrip(": ")
     if error.after:
-        yield f"after {_first_line(error.after.type, error.after.message)} {_place(error.after.stack)}"
+        yield f"after {first_line(error.after.type, error.after.message)} {_place(error.after.stack)}"
 
 
 def _place(stack: Stack) -> str:
     if not stack:
         return "at an unknown place"
-    users = _users_frame(stack)
-    inner = list(takewhile(lambda frame: frame is not users, reversed(stack)))
+    users = users_frame(stack)
+    return f"in {waiting_call(stack)}" + (f" at {users.file}:{users.line}" if users else "")
+
+
+def waiting_call(stack: Stack) -> str:
+    inner = takewhile(lambda frame: frame.in_library, reversed(stack))
     # The outermost of torch.distributed's frames is the call that people know by name.
     calls = [frame for frame in inner if frame.file.endswith("torch/distributed/distributed_c10d.py")]
-    call = (calls[-1] if calls else stack[-1]).function
-    return f"in {call}" + (f" at {users.file}:{users.line}" if users else "")
+    return (calls or stack)[-1].function if stack else "an unknown call"
 
 
-def _users_frame(stack: Stack) -> Frame | None:
+def users_frame(stack: Stack) -> Frame | None:
     return next((frame for frame in reversed(stack) if not frame.in_library), None)
 
 

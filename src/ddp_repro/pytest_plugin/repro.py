@@ -10,7 +10,7 @@ from ..catalogue.record import Bug
 from ..catalogue.symptoms import shows
 from ..catalogue.trial import Trial
 from ..catalogue.verdict import Verdict
-from ..environments.machine import installed_versions
+from ..environments.interpreter import inspect_python
 from ..environments.matrix import Environment, Matrix
 from ..outcomes.model import Outcome
 from .plugin import runner_of
@@ -67,7 +67,7 @@ class Repro:
 
     @property
     def is_affected(self) -> bool:
-        installed = installed_versions(self._setting.python)
+        installed = inspect_python(self._setting.python).versions
         return any(within(installed, case.affects) for case in self.bug.record.case)
 
     def skip_unless_affected(self) -> None:
@@ -92,8 +92,8 @@ class Repro:
         return None
 
     def _obstacle(self, trial: Trial) -> str | None:
-        obstacle, matrix = trial.obstacle(self._setting.python), self._setting.matrix
-        if obstacle and matrix and not within(installed_versions(self._setting.python), trial.needs):
+        obstacle, matrix = trial.obstacle(inspect_python(self._setting.python)), self._setting.matrix
+        if obstacle and matrix and not within(inspect_python(self._setting.python).versions, trial.needs):
             able = [name for name in matrix.pinned if within(matrix.named(name).pins, trial.needs)]
             return f"{obstacle}: run `tox -e {able[0]}`" if able else obstacle
         return obstacle

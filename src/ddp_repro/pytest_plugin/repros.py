@@ -12,7 +12,8 @@ import pytest
 from ..catalogue.index import find_bug
 from ..catalogue.record import Bug
 from ..catalogue.trial import Trial
-from ..environments.machine import gpu_count, installed_versions
+from ..environments.interpreter import inspect_python
+from ..environments.machine import gpu_count
 from ..environments.matrix import Environment, read_matrix
 from ..errors import UsageError
 from ..launching.job import find_python
@@ -54,7 +55,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 
 def _check_installed(name: str, environment: Environment, python: str) -> None:
-    installed = installed_versions(python)
+    installed = inspect_python(python).versions
     absent = [f"no {package}" for package in environment.packages if package not in installed]
     if wrong := absent + environment.mismatches(installed):
         raise UsageError(f"{python} is not environment {name}: it has {', '.join(wrong)}")

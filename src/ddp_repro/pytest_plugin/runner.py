@@ -2,6 +2,7 @@
 
 import sys
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +20,12 @@ _EXPECTABLE = ("passed", "failed", "hung", "timed_out")
 _LONGEST_LEAD = 5.0  # over pytest-timeout, to take stacks and end the ranks
 _REPORTS_SHOWN = 3
 
+_Finish = Callable[[Outcome], Outcome]
+
+
+def _unchanged(outcome: Outcome) -> Outcome:
+    return outcome
+
 
 class Runner:
     def __init__(self, config: pytest.Config) -> None:
@@ -31,22 +38,22 @@ class Runner:
         __tracebackhide__ = True
         options.setdefault("python", self._config.getoption("ddp_python"))
         try:
-            job = make_job(target, **options)
-        except UsageError as error:
+            job, finish = _prepare(target, options)
+        except (UsageError, HarnessError) as error:
             raise error.with_traceback(None) from None  # pytest would print each frame's arguments
-        outcome = self.run_job(job, warm)
+        outcome = self.run_job(job, warm, finish)
         if job.call:
             _pass_on_skip(outcome)
         return outcome
 
-    def run_job(self, job: Job, warm: bool | None = None) -> Outcome:
+    def run_job(self, job: Job, warm: bool | None = None, finish: _Finish = _unchanged) -> Outcome:
         __tracebackhide__ = True
         if warm is None:
             warm = not self._config.getoption("ddp_cold")
         began, length = self._config.stash.get(TEST_TIMEOUT, NO_TIMEOUT)
         end_by = began + length - min(_LONGEST_LEAD, max(length / 4, min(1.5, length / 2)))
         try:
-            outcome = run(_with_coverage(job), self._servers if warm else None, end_by)
+            outcome = finish(run(_with_coverage(job), self._servers if warm else None, end_by))
         except HarnessError as error:
             raise error.with_traceback(None) from None
         self._recent.append(outcome)
@@ -79,6 +86,17 @@ class Runner:
 
     def close(self) -> None:
         self._servers.close()
+
+
+def _prepare(target: Target, options: dict[str, Any]) -> tuple[Job, _Finish]:
+    if not options.get("pins"):
+        options.pop("pins", None)
+        return make_job(target, **options), _unchanged
+    from ..subject import own_program, with_provision
+
+    subject = own_program(target, options)
+    provision = subject.provide_for_one_run()
+    return subject.job(provision), lambda outcome: with_provision(outcome, provision, subject.pins)
 
 
 def _pass_on_skip(outcome: Outcome) -> None:

@@ -13,6 +13,9 @@ NEW_RANK = "DDP_REPRO_NEW_RANK"
 PACKAGES = "DDP_REPRO_PACKAGES"
 WARM_TARGET = "DDP_REPRO_WARM_TARGET"
 
+LAYER = "ddp-repro-packages"
+"""The name of each folder of pinned packages."""
+
 EVENTS = "events"
 # Removed when an event is lost: a full disk still allows that.
 INTACT = "intact"

@@ -10,11 +10,11 @@ from contextlib import suppress
 from types import FrameType
 from typing import Iterable
 
-from .. import EVENTS, IMPORT_ROOT, INTACT, LAUNCH_INDEX, PACKAGES, RUN_FOLDER
+from .. import EVENTS, IMPORT_ROOT, INTACT, LAUNCH_INDEX, LAYER, PACKAGES, RUN_FOLDER
 
 _folder = ""
 _launch = 0
-_packages: list[str] = []
+_packages: dict[str, str] = {}
 
 
 def open_run() -> None:
@@ -22,7 +22,7 @@ def open_run() -> None:
     global _folder, _launch, _packages
     _folder = os.environ[RUN_FOLDER]
     _launch = int(os.environ[LAUNCH_INDEX])
-    _packages = os.environ[PACKAGES].split(",")
+    _packages = json.loads(os.environ[PACKAGES])
 
 
 def run_file(name: str = "") -> str:
@@ -61,20 +61,21 @@ def describe_frames(frames: Iterable[tuple[FrameType, int | None]]) -> list[dict
 
 def imported_versions() -> dict[str, str]:
     versions = {}
-    for package in _packages:
-        name = package.replace("-", "_")
+    for package, module in _packages.items():
         # Not getattr: a lazy module would run code for it.
-        namespace = getattr(sys.modules.get(name), "__dict__", {})
-        version = namespace.get("__version__") or _version_beside(name, namespace.get("__path__", ()))
-        if version:
-            versions[package] = str(version)
+        namespace = getattr(sys.modules.get(module), "__dict__", {})
+        stated, file = namespace.get("__version__"), namespace.get("__file__") or ""
+        # In a layer the metadata is exact, where a module may misstate its version.
+        version = _version_beside(package, module, file) if LAYER in file or not stated else None
+        if version or stated:
+            versions[package] = str(version or stated)
     return versions
 
 
-def _version_beside(name: str, package_path: Iterable[str]) -> str | None:
+def _version_beside(package: str, module: str, file: str) -> str | None:
+    prefix = package.replace("-", "_") + "-"
     with suppress(OSError):
-        for folder in package_path:
-            for entry in os.listdir(os.path.dirname(folder)):
-                if entry.lower().startswith(f"{name}-") and entry.endswith(".dist-info"):
-                    return entry[len(name) + 1 : -len(".dist-info")]
+        for entry in os.listdir(file.rpartition(f"/{module}")[0]):
+            if entry.lower().startswith(prefix) and entry.endswith(".dist-info"):
+                return entry[len(prefix) : -len(".dist-info")]
     return None

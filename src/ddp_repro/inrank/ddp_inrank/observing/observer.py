@@ -3,10 +3,11 @@
 import os
 
 from .. import NEW_RANK
-from . import children, ending, events, groups, output, scratch, store, threads
+from . import bytecode, children, ending, events, groups, output, scratch, store, threads
 
 
 def install() -> None:
+    bytecode.install()
     children.install()
     ending.install()
     groups.install()

@@ -51,7 +51,7 @@ def preload(libraries: Iterable[str], also: Iterable[str] = ()) -> dict[str, Any
         "read": sorted(read),
         "written": {name: value for name, value in os.environ.items() if before.get(name) != value},
         "files": {file: _stamp(file) for file in files},
-        "modules": {name for name in sys.modules if "." not in name} - {"__main__"},
+        "modules": {name for name in sys.modules if "." not in name} - {"__main__", "_distutils_hack"},
     }
 
 
@@ -67,13 +67,13 @@ def is_stale(loaded: dict[str, Any]) -> bool:
 
 def is_shadowed(loaded: dict[str, Any], folders: Iterable[str]) -> bool:
     """Whether a cold start would find one of the loaded modules in these folders instead."""
-    for folder in filter(os.path.isdir, folders):
-        names = {entry.partition(".")[0] for entry in os.listdir(folder)}
-        for name in names & loaded["modules"]:
-            importlib.invalidate_caches()
-            spec = PathFinder.find_spec(name, [folder])
-            if spec and spec.origin and spec.origin != getattr(sys.modules.get(name), "__file__", None):
-                return True
+    importlib.invalidate_caches()
+    existing = list(filter(os.path.isdir, folders))
+    names = {entry.partition(".")[0] for folder in existing for entry in os.listdir(folder)}
+    for name in names & loaded["modules"]:
+        spec = PathFinder.find_spec(name, existing)
+        if spec and spec.origin and spec.origin != getattr(sys.modules.get(name), "__file__", None):
+            return True
     return False
 
 

@@ -31,6 +31,10 @@ def python_path(request: dict[str, Any]) -> list[str]:
     return [entry for entry in dict.fromkeys(absolute) if entry != IMPORT_ROOT]
 
 
+def put_ahead(folders: list[str]) -> None:
+    sys.path[:] = [*folders, *(entry for entry in sys.path if entry not in folders)]
+
+
 def first_path(request: dict[str, Any]) -> str:
     """The folder that Python puts at the head of sys.path."""
     script, cwd = request["argv"][1], str(request["cwd"])
@@ -70,6 +74,7 @@ def _become_fresh(request: dict[str, Any]) -> None:
     vars(main).update(__builtins__=builtins, __annotations__={})
     if hasattr(sys, "orig_argv"):
         sys.orig_argv = request["argv"]
+    put_ahead(python_path(request))
     if not getattr(sys.flags, "safe_path", False):
         sys.path.insert(0, "" if request["argv"][1] == "-c" else first_path(request))
     importlib.invalidate_caches()

@@ -56,10 +56,11 @@ class Trunk:
         _leave()
 
     def _route(self, request: dict[str, Any], fds: list[int]) -> None:
-        key = (request["libraries"], program.python_path(request))
+        path = [entry for entry in program.python_path(request) if entry not in request["late_path"]]
+        key = (request["libraries"], path)
         variables = preload.changed_variables(self.loaded, request["env"])
         stale = preload.is_stale(self.loaded)
-        if self.loaded["usable"] and not (variables or stale or preload.is_shadowed(self.loaded, key[1])):
+        if self.loaded["usable"] and not (variables or stale or preload.is_shadowed(self.loaded, path)):
             branch = self._branch_for(key, request, fds)
             if branch.loaded["usable"]:
                 with suppress(ConnectionError):
@@ -109,7 +110,7 @@ class Trunk:
         keeper.adopt_orphans()
         _disown_finalizers()
         program.set_environment({**env, **self.loaded["written"]})
-        sys.path[:0] = path
+        program.put_ahead(path)
         importlib.invalidate_caches()
         loaded = preload.preload(libraries)
         printed = self.printed + _take_printed()
@@ -120,7 +121,7 @@ class Trunk:
             if request is None:
                 _leave()
             channel = socket.socket(fileno=fds.pop(0))
-            if preload.is_shadowed(loaded, [program.first_path(request)]):
+            if preload.is_shadowed(loaded, [program.first_path(request), *request["late_path"]]):
                 _refuse(channel, [], stale=False)
                 channel.close()
                 for fd in fds:

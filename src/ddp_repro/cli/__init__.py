@@ -1,0 +1,42 @@
+"""The command line. Each command imports what it needs when it runs, so that --help is instant."""
+
+import sys
+
+import click
+
+from ..errors import HarnessError, UsageError
+from .cache import cache
+from .catalogue import list_bugs
+from .compare import bisect, scan
+from .matrix import matrix
+from .run import run
+
+
+@click.group(
+    commands=[run, bisect, scan, list_bugs, cache, matrix],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="ddp-repro")
+def commands() -> None:
+    """Run distributed PyTorch jobs on real ranks, and tell what happened on each."""
+
+
+def main() -> int:
+    try:
+        return int(commands.main(prog_name="ddp-repro", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return 2
+    except click.ClickException as error:
+        return _complain(error.format_message(), 2)
+    except UsageError as error:
+        return _complain(str(error), 2)
+    except HarnessError as error:
+        return _complain(str(error), 1)
+    except click.Abort:
+        return _complain("interrupted", 130)
+
+
+def _complain(message: str, code: int) -> int:
+    print(f"ddp-repro: {message}", file=sys.stderr)
+    return code

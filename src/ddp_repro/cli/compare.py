@@ -1,0 +1,143 @@
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import sys
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import UsageError
+from .options import job_options, print_json, subject_of, together
+
+if TYPE_CHECKING:
+    from ..comparing.stepper import Question
+
+_step_options = together(
+    click.option("--package", required=True, metavar="NAME", help="The package whose releases are tried."),
+    click.option("--symptom", metavar="REGEX", help="Follow only the failure whose error or frames match."),
+    click.option("--compare", metavar="REGEX", help="Follow the number that the first group matches."),
+    click.option("--tolerance", metavar="X|X%", help="How far that number may move and count as the same."),
+    click.option("--check", metavar="COMMAND", help="A shell command that judges the files a step wrote."),
+    click.option(
+        "--repeat", type=click.IntRange(1), default=1, help="Runs for a release to count as passing."
+    ),
+    click.option(
+        "--link", multiple=True, type=click.Path(path_type=Path), help="Share this, instead of copying."
+    ),
+    click.option("--cold", is_flag=True, help="Start every rank afresh, without warm servers."),
+)
+
+
+@click.command()
+@click.option("--from", "first", required=True, metavar="A", help="One end.")
+@click.option("--to", "last", required=True, metavar="B", help="The other end.")
+@click.option("--git", metavar="PATH_OR_URL", help="Go on to the commit, in a clone of this repository.")
+@_step_options
+@job_options
+def bisect(
+    first: str, last: str, git: str | None, tolerance: str | None, as_json: bool, **options: Any
+) -> int:
+    """Find the two releases between which a job's behaviour changes.
+
+    Each step runs in a fresh copy of the current folder. Absolute paths and remote loggers are not contained.
+    """
+    from ..comparing import bisection, commits, report
+    from ..comparing.sides import NoAnswer
+    from ..comparing.stepper import stepping
+    from ..environments.releases import between
+
+    question = _question(options, tolerance)
+    subject, releases = subject_of(**options), between(question.package, first, last)
+    if len(releases) < 2:
+        raise UsageError("--from and --to are the same release")
+    result: dict[str, Any] = {"package": question.package, "before": None, "after": None, "problem": None}
+    lines: list[str] = []
+    with stepping(subject, question) as stepper, tempfile.TemporaryDirectory(prefix="ddp-repro-") as scratch:
+        repository = commits.clone(git, Path(scratch)) if git else None
+        try:
+            finding = bisection.bisect(stepper, releases, tolerance)
+            lines = report.tell_finding(question.package, finding)
+            result.update(report.finding_as_json(question.package, finding))
+            if repository and not finding.companions_explain:
+                found = commits.bisect_commits(stepper, repository, finding)
+                lines += report.tell_commits(found, title := repository.subject(found.after.label))
+                result.update(report.commits_as_json(question.package, found, title))
+            lines += ["", f"Upstream: {result['url']}"]
+        except NoAnswer as error:
+            result.update(problem=error.problem, explanation=str(error))
+            lines.append(f"No answer: {error}")
+    result.update(command=_command_line(), steps=[step.as_json() for step in stepper.steps])
+    if as_json:
+        print_json(result)
+    else:
+        click.echo("\n".join([*lines, f"To repeat: {result['command']}"]))
+    return 1 if result["problem"] else 0
+
+
+@click.command()
+@click.option("--from", "first", metavar="A", help="The first release; the oldest by default.")
+@click.option("--to", "last", metavar="B", help="The last release; the newest by default.")
+@_step_options
+@job_options
+def scan(first: str | None, last: str | None, tolerance: str | None, as_json: bool, **options: Any) -> int:
+    """Run a job on every release in a range, and show the stretches of equal behaviour.
+
+    Each step runs in a fresh copy of the current folder. Absolute paths and remote loggers are not contained.
+    """
+    from ..comparing.report import tell_scan
+    from ..comparing.scan import scan
+    from ..comparing.stepper import stepping
+    from ..environments.releases import between
+
+    question = _question(options, tolerance)
+    subject, releases = subject_of(**options), between(question.package, first, last)
+    with stepping(subject, question) as stepper:
+        steps = scan(stepper, releases)
+    if as_json:
+        print_json({"package": question.package, "releases": [step.as_json() for step in steps]})
+    else:
+        click.echo("\n".join(tell_scan(question.package, steps, tolerance)))
+    return 1 if all(step.is_untestable for step in steps) else 0
+
+
+def _question(options: dict[str, Any], tolerance: str | None) -> Question:
+    """Takes its own out of `options`."""
+    from packaging.utils import InvalidName, canonicalize_name
+
+    from ..comparing.sides import parse_tolerance
+    from ..comparing.stepper import Question
+
+    try:
+        package = canonicalize_name(options.pop("package"), validate=True)
+        symptom, compare = (
+            text and re.compile(text) for text in (options.pop("symptom"), options.pop("compare"))
+        )
+        parse_tolerance(tolerance or "0")
+    except re.error as error:
+        raise UsageError(f"{error.pattern!r} is not a regular expression: {error}") from None
+    except InvalidName as error:
+        raise UsageError(f"bad --package: {error}") from None
+    except ValueError:
+        raise UsageError(
+            f"bad --tolerance {tolerance!r}: give a number or a percentage, such as 5%"
+        ) from None
+    if tolerance and not compare:
+        raise UsageError("--tolerance goes with --compare")
+    if compare and (symptom or options["check"]):
+        raise UsageError("--compare follows a number, so it does not go with --symptom or --check")
+    rest = (options.pop(name) for name in ("check", "repeat", "cold", "link"))
+    return Question(package, symptom or None, compare or None, *rest)
+
+
+def _command_line() -> str:
+    from ..outcomes.secrets import Secrets
+
+    given = [
+        (name, value) for word in sys.argv for name, _, value in [word.removeprefix("--env=").partition("=")]
+    ]
+    secrets = Secrets([*os.environ.items(), *given, *(("URL", word) for word in sys.argv)])
+    return shlex.join(["ddp-repro", *map(secrets.hide, sys.argv[1:])])

@@ -1,0 +1,1 @@
+"""Repeats one job over releases or commits: bisect and scan."""

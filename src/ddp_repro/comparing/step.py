@@ -1,0 +1,100 @@
+"""What one run on one release showed, reduced to what can be compared with another."""
+
+import re
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import NamedTuple
+
+from ..environments.needs import Need
+from ..environments.provision import Provision
+from ..outcomes.model import Outcome, Stack
+from ..outcomes.report import first_line, name_ranks, users_frame, waiting_call
+
+_VARYING = re.compile(r"0x[0-9a-f]+|\S*/\S+|\d+(\.\d+)?(e[-+]?\d+)?")
+
+
+class Behaviour(NamedTuple):
+    status: str
+    """An outcome's status, or `untestable`."""
+    key: object
+    """Equal for two runs that went the same way."""
+    words: str
+
+
+PASSED = Behaviour("passed", "passed", "passed")
+SYMPTOM = "symptom"
+"""The key of a behaviour that a record or --symptom has picked out."""
+
+
+@dataclass(frozen=True)
+class Step:
+    label: str
+    behaviour: Behaviour
+    outcome: Outcome | None = None
+    provision: Provision | None = None
+    number: float | None = None
+    needs: tuple[Need, ...] = ()
+    """What had to be replaced, because the job went another way with the user's own versions."""
+    without_needs: Behaviour | None = None
+
+    @property
+    def short_label(self) -> str:
+        return self.label[:10] if re.fullmatch("[0-9a-f]{40,}", self.label) else self.label
+
+    @property
+    def is_untestable(self) -> bool:
+        return self.behaviour.status == "untestable"
+
+    @property
+    def words(self) -> str:
+        number = "" if self.number is None else f", printing {self.number:g}"
+        needs = f" (with {', '.join(need.requirement for need in self.needs)})" if self.needs else ""
+        return self.behaviour.words + number + needs
+
+    def as_json(self) -> dict[str, object]:
+        outcome = self.outcome.as_json() if self.outcome else {}
+        return {
+            "version": self.label,
+            "status": self.behaviour.status,
+            "symptom": None if self.behaviour == PASSED else self.behaviour.words,
+            "number": self.number,
+            "needs": [need.requirement for need in self.needs],
+            **{key: outcome.get(key) for key in ("seconds", "warm", "versions", "changes")},
+        }
+
+
+def untestable(reason: str) -> Behaviour:
+    return Behaviour("untestable", ("untestable", _VARYING.sub("", reason)), f"untestable: {reason}")
+
+
+def behaviour_of(outcome: Outcome) -> Behaviour:
+    """Numbers, paths and the libraries' frames differ between releases, so they are no part of it."""
+    if cause := outcome.cause:
+        line = first_line(cause.type, cause.message)
+        key = (_VARYING.sub("", line), _users_line(cause.stack))
+        return Behaviour("failed", key, f"failed: {line}")
+    if outcome.status == "hung":
+        waiting = [rank for rank in outcome.ranks if rank.status == "hung"]
+        places = {(waiting_call(rank.stack), _users_line(rank.stack)): 0 for rank in waiting}
+        calls = {
+            call: [rank.rank for rank in waiting if waiting_call(rank.stack) == call] for call, _ in places
+        }
+        words = ", ".join(f"{name_ranks(ranks)} in {call}" for call, ranks in calls.items())
+        return Behaviour("hung", frozenset(line for _, line in places), f"hung: {words}")
+    return PASSED if outcome.status == "passed" else Behaviour("timed_out", "timed_out", "timed out")
+
+
+def _users_line(stack: Stack) -> tuple[str, int] | None:
+    frame = users_frame(stack)
+    return (PurePath(frame.file).name, frame.line) if frame else None
+
+
+def printed_number(outcome: Outcome, pattern: re.Pattern[str]) -> float | None:
+    """The last match of the lowest rank that has one."""
+    for rank in (*outcome.ranks, *outcome.launchers):
+        if matches := list(pattern.finditer(rank.output)):
+            try:
+                return float(matches[-1][min(1, pattern.groups)])
+            except (TypeError, ValueError):
+                return None
+    return None

@@ -1,0 +1,191 @@
+"""Runs the subject once on one release, in a fresh copy of the current folder."""
+
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..catalogue.symptoms import shows
+from ..environments.needs import Need
+from ..environments.provision import Provision
+from ..environments.releases import Release
+from ..errors import Unavailable, UsageError
+from ..launching.job import Job, make_job
+from ..launching.servers import Servers
+from ..outcomes.model import Outcome
+from ..outcomes.report import first_line
+from ..run import run
+from ..subject import Subject, import_fault, with_provision
+from .step import PASSED, SYMPTOM, Behaviour, Step, behaviour_of, printed_number, untestable
+from .workspace import Workspace
+
+_SHELL = "import os, sys; os.execv('/bin/sh', ['sh', '-c', sys.argv[1]])"
+_CANNOT_JUDGE, _CANNOT_START = 125, (126, 127)
+
+
+@dataclass(frozen=True)
+class Question:
+    """What to look at in each step."""
+
+    package: str
+    symptom: re.Pattern[str] | None = None
+    compare: re.Pattern[str] | None = None
+    check: str | None = None
+    repeat: int = 1
+    cold: bool = False
+    links: Sequence[Path] = ()
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A release or a commit."""
+
+    label: str
+    provide: Callable[[], Provision]
+    release: Release | None = None
+
+
+class Stepper:
+    def __init__(self, subject: Subject, question: Question, scratch: Path, servers: Servers) -> None:
+        self.subject = subject
+        self.question = question
+        self.steps: list[Step] = []
+        self._servers = servers
+        self._shell = scratch / ".shell.py"
+        self._shell.write_text(_SHELL)
+        self.workspace = Workspace(None if subject.trial else Path.cwd(), question.links, scratch)
+
+    def candidate(self, release: Release) -> Candidate:
+        return Candidate(release.version, lambda: self.subject.provide([release]), release)
+
+    def step(self, candidate: Candidate, cold: bool = False, note: str = "") -> Step:
+        """Up to `repeat` runs: the first that does not pass speaks for them all."""
+        for _ in range(self.question.repeat):
+            step = self._once(candidate, cold or self.question.cold)
+            self.steps.append(step)
+            print(
+                f"{self.question.package} {step.short_label}{note}: {step.words}", file=sys.stderr, flush=True
+            )
+            if step.behaviour != PASSED:
+                break
+        return step
+
+    def _once(self, candidate: Candidate, cold: bool) -> Step:
+        try:
+            provision = candidate.provide()
+            step = self._run(candidate, provision, cold)
+        except Unavailable as error:
+            return Step(candidate.label, untestable(str(error)))
+        if needs := _suspects(step, provision):
+            with suppress(Unavailable):
+                again = self._run(candidate, provision.meeting([need.requirement for need in needs]), cold)
+                if again.behaviour.key != step.behaviour.key and not again.is_untestable:
+                    return replace(again, needs=needs, without_needs=step.behaviour)
+        return step
+
+    def _run(self, candidate: Candidate, provision: Provision, cold: bool) -> Step:
+        self.workspace.renew()
+        job = self._job(provision)
+        outcome = with_provision(run(job, None if cold else self._servers), provision, self.subject.pins)
+        behaviour, number = self._behaviour(outcome, candidate, job), None
+        if behaviour == PASSED and self.question.check:
+            behaviour = self._check(self.question.check, job)
+        if behaviour == PASSED and self.question.compare:
+            number = printed_number(outcome, self.question.compare)
+            behaviour = (
+                untestable("no rank printed a number that --compare matches") if number is None else PASSED
+            )
+        return Step(candidate.label, behaviour, outcome, provision, number)
+
+    def _job(self, provision: Provision) -> Job:
+        """The project's own code comes from the copy too, however Python would have found it."""
+        copy, target = self.workspace.in_copy, self.subject.target
+        script = copy(Path(target)) if isinstance(target, str) and os.path.isabs(target) else None
+        outside = isinstance(target, str) and os.path.isfile(target) and not copy(Path(target))
+        job = self.subject.job(
+            provision, self.workspace.folder, script or (os.path.abspath(str(target)) if outside else None)
+        )
+        listed = (job.env.get("PYTHONPATH") or os.environ.get("PYTHONPATH") or "").split(os.pathsep)
+        sources = [*map(Path, filter(None, listed)), *provision.original.source_folders()]
+        copied = [str(folder) for folder in map(copy, sources) if folder]
+        pinned = [entry for entry in job.import_path if not copy(Path(entry))]
+        return replace(job, import_path=(*pinned, *copied), env={"PWD": str(job.cwd), **job.env})
+
+    def _behaviour(self, outcome: Outcome, candidate: Candidate, job: Job) -> Behaviour:
+        package, cause, trial = self.question.package, outcome.cause, self.subject.trial
+        if cause and cause.type == "PinNotImported":
+            raise UsageError(cause.message)
+        own_import = f"/{job.packages.get(package)}/__init__.py"
+        if cause and any(
+            frame.file.endswith(own_import) and frame.function == "<module>" for frame in cause.stack
+        ):
+            return untestable(f"{package} does not import: {first_line(cause.type, cause.message)}")
+        fault = import_fault(outcome, candidate.release) if candidate.release else None
+        if fault and (outcome.status == "passed" or package in outcome.versions):
+            raise UsageError(fault)
+        behaviour = behaviour_of(outcome)
+        if behaviour == PASSED:
+            return behaviour
+        if self.question.symptom:
+            texts = [
+                behaviour.words,
+                cause.message if cause else "",
+                *(f.function for r in outcome.ranks if not r.echo for f in r.stack),
+            ]
+            return (
+                behaviour._replace(key=SYMPTOM)
+                if any(map(self.question.symptom.search, texts))
+                else behaviour
+            )
+        if trial:
+            is_the_bug = any(shows(outcome, case.symptom) for case in trial.cases)
+            return (
+                behaviour._replace(key=SYMPTOM)
+                if is_the_bug
+                else untestable(f"not this bug; it {behaviour.words}")
+            )
+        return behaviour
+
+    def _check(self, command: str, job: Job) -> Behaviour:
+        # As a job of its own, for the deadline and the clean-up.
+        outcome = run(
+            make_job(self._shell, args=[command], cwd=job.cwd, timeout=job.timeout, env={"PWD": job.cwd})
+        )
+        code, output = outcome.ranks[0].exit_code, outcome.ranks[0].output.strip().rpartition("\n")[2]
+        if code in _CANNOT_START:
+            raise UsageError(f"--check cannot be run: {output}")
+        if code is None or code == _CANNOT_JUDGE:
+            return untestable(f"the check gave no answer: {output or outcome.status}")
+        return (
+            Behaviour("failed", "check", f"failed the check: {output or f'exit code {code}'}")
+            if code
+            else PASSED
+        )
+
+
+def _suspects(step: Step, provision: Provision) -> tuple[Need, ...]:
+    """The unmet requirements that could be why this step did not pass."""
+    if step.behaviour == PASSED or step.outcome is None:
+        return ()
+    cause, needs = step.outcome.cause, provision.needs
+    does_not_import = cause is not None and (step.is_untestable or "ImportError" in cause.type)
+    files = "".join(frame.file for frame in cause.stack) if cause else ""
+    return tuple(
+        need
+        for need in needs
+        if (
+            need.name in step.outcome.versions
+            if need.optional
+            else does_not_import or f"/{need.name}/" in files
+        )
+    )
+
+
+@contextmanager
+def stepping(subject: Subject, question: Question) -> Iterator[Stepper]:
+    with tempfile.TemporaryDirectory(prefix="ddp-repro-") as scratch, closing(Servers()) as servers:
+        yield Stepper(subject, question, Path(scratch), servers)

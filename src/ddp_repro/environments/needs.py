@@ -1,0 +1,84 @@
+"""Compares what packages ask for with what an interpreter has."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from .interpreter import Distribution, Interpreter
+
+_FOR_DEVELOPERS = re.compile("test|dev|doc|example|lint|typing")
+
+
+class Need(NamedTuple):
+    """A requirement that is not met."""
+
+    of: str
+    name: str
+    specifier: str
+    installed: str | None
+    too_new: bool
+    """Upper bounds are mostly caution, so they are first tried as they are."""
+    optional: bool
+
+    @property
+    def requirement(self) -> str:
+        return f"{self.name}{self.specifier}"
+
+    def __str__(self) -> str:
+        return f"{self.of} needs {self.requirement}" + (f", not {self.installed}" if self.installed else "")
+
+
+def unmet_needs(package: Distribution, interpreter: Interpreter) -> list[Need]:
+    """Those of its extras count only for packages that are installed."""
+    versions = interpreter.versions
+    extras = [
+        e for e in package.files.metadata.get_all("Provides-Extra") or () if not _FOR_DEVELOPERS.search(e)
+    ]
+    needs: dict[str, Need] = {}
+    for requirement in package.requirements():
+        name = canonicalize_name(requirement.name)
+        if is_met(requirement, versions.get(name)):
+            continue
+        optional = not interpreter.applies(requirement)
+        if optional and not (name in versions and any(interpreter.applies(requirement, e) for e in extras)):
+            continue
+        of = f"{package.name} {package.version}"
+        need = Need(
+            of,
+            name,
+            str(requirement.specifier),
+            versions.get(name),
+            _too_new(requirement, versions.get(name)),
+            optional,
+        )
+        if name not in needs or not optional:
+            needs[name] = need
+    return list(needs.values())
+
+
+def is_met(requirement: Requirement, installed: str | None) -> bool:
+    return installed is not None and requirement.specifier.contains(installed, prereleases=True)
+
+
+def _too_new(requirement: Requirement, installed: str | None) -> bool:
+    broken = [bound for bound in requirement.specifier if installed and not bound.contains(installed, True)]
+    return bool(broken) and all(
+        bound.operator in ("<", "<=") and Version(installed or "0") >= Version(bound.version)
+        for bound in broken
+    )
+
+
+def broken_dependents(
+    interpreter: Interpreter, candidates: Iterable[str], changed: Iterable[str]
+) -> Iterator[str]:
+    installed, names = interpreter.distributions, set(changed)
+    for candidate in set(candidates) & installed.keys() - names:
+        if any(
+            need.name in names and not need.optional
+            for need in unmet_needs(installed[candidate], interpreter)
+        ):
+            yield candidate

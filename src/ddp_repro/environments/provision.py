@@ -1,0 +1,181 @@
+"""From pins to an interpreter that imports them, changing as little else as it can."""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from ..errors import Unavailable, UsageError
+from ..launching.job import Job
+from ..outcomes.model import Change
+from . import layers, releases
+from .compatibility import BUILT_ON_TORCH, LIGHTNING, PYTHON, unstated_needs
+from .interpreter import Interpreter
+from .needs import Need, broken_dependents, is_met, unmet_needs
+from .releases import Release
+
+_DAYS_AFTER_RELEASE = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class Provision:
+    original: Interpreter
+    """The user's."""
+    base: Interpreter
+    pins: tuple[Release, ...] = ()
+    path: tuple[str, ...] = ()
+    late_path: tuple[str, ...] = ()
+    """Ahead of `path`: Lightning itself, which a warm rank imports after its fork."""
+
+    @property
+    def interpreter(self) -> Interpreter:
+        return self.base.with_ahead([*self.late_path, *self.path])
+
+    @property
+    def needs(self) -> list[Need]:
+        """What the pinned packages ask for and do not get."""
+        interpreter = self.interpreter
+        installed = interpreter.distributions
+        own = [installed[pin.name] for pin in self.pins if pin.name in installed]
+        return [need for package in own for need in unmet_needs(package, interpreter)]
+
+    def changes_from(self, other: Interpreter) -> tuple[Change, ...]:
+        """Everything that differs besides the pins: replaced packages first, then added ones."""
+        before, now = other.versions, self.interpreter.versions
+        before[PYTHON], now[PYTHON] = other.minor_version, self.base.minor_version
+        pinned = {pin.name for pin in self.pins}
+        names = [name for name in now if name not in pinned and now[name] != before.get(name)]
+        names.sort(key=lambda n: (n != PYTHON, n not in ("torch", *BUILT_ON_TORCH), n not in before, n))
+        return tuple(Change(name, before.get(name), now[name]) for name in names)
+
+    def meeting(
+        self, requirements: Sequence[str], dated: bool = True, undated: Collection[str] = ()
+    ) -> "Provision":
+        """This, and a layer with whatever the requirements lack."""
+        own = {pin.name: pin.pin for pin in self.pins}
+        as_of = self._as_of if dated else None
+        missing = (
+            layers.missing_for(self.interpreter, requirements, as_of, [*own, *undated])
+            if requirements
+            else []
+        )
+        if clashes := [pin for pin in missing if not pin.startswith(own.get(pin.partition("==")[0], ""))]:
+            raise Unavailable(f"the pins cannot all hold: another of them needs {clashes[0]}")
+        return replace(self, path=(layers.layer(self.base, missing), *self.path)) if missing else self
+
+    def applied_to(self, job: Job) -> Job:
+        """`job` must have been made for this provision's Python."""
+        installed = self.interpreter.distributions
+        watched = {*(pin.name for pin in self.pins), *(need.name for need in self.needs if need.installed)}
+        return replace(
+            job,
+            import_path=(*self.late_path, *self.path),
+            late_path=self.late_path,
+            env={"PYTHONDONTWRITEBYTECODE": "1", **job.env},  # not even that goes into the user's environment
+            packages={
+                **job.packages,
+                **{name: installed[name].modules[0] for name in watched & installed.keys()},
+            },
+        )
+
+    @property
+    def _as_of(self) -> date | None:
+        days = [pin.day for pin in self.pins if pin.day]
+        return max(days) + _DAYS_AFTER_RELEASE if days else None
+
+
+def find_pins(texts: Sequence[str]) -> list[Release]:
+    if isinstance(texts, str):
+        raise UsageError(f"pins must be a list, not the string {texts!r}")
+    pins: dict[str, Release] = {}
+    for text in texts:
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            requirement = None
+        if requirement is None or requirement.url or requirement.extras or requirement.marker:
+            raise UsageError(f"bad pin {text!r}: write a name and a version, such as lightning==2.2.5")
+        release = releases.newest_matching(requirement)
+        if pins.setdefault(release.name, release) != release:
+            raise UsageError(f"{release.name} is pinned twice")
+    return list(pins.values())
+
+
+def provide(
+    pins: Sequence[Release],
+    original: Interpreter,
+    imported: Callable[[], Collection[str]],
+    also: Sequence[str] = (),
+) -> Provision:
+    """`imported` names the distributions that the job uses, and `also` is what it needs besides."""
+    pins = (*pins, *_twin(pins, original))
+    python = _python_for(pins, original)
+    provision = Provision(
+        original, original if python == original.minor_version else layers.bare_python(python), pins
+    )
+    wanted = [
+        text for text in also if not is_met(need := Requirement(text), provision.base.versions.get(need.name))
+    ]
+    undated: set[str] = set()
+    if provision.base is not original:
+        # The user's other dependencies stay as near to their versions as the new Python allows.
+        used = set(imported()) - {pin.name for pin in pins}
+        undated = used - {"torch", "numpy", *BUILT_ON_TORCH}
+        wanted += [f"{name}<={original.versions[name]}" if name in undated else name for name in sorted(used)]
+        provision = replace(provision, path=tuple(map(str, original.source_folders())))
+    provision = _with_unstated_needs(provision, {pin.name: pin.version for pin in pins})
+    swapped = [pin for pin in pins if not is_met(Requirement(pin.pin), provision.base.versions.get(pin.name))]
+    if late := [pin.pin for pin in swapped if pin.name in LIGHTNING]:
+        provision = replace(provision, late_path=(layers.layer(provision.base, late),))
+    lacking = any(not (need.optional or need.too_new) for need in provision.needs)
+    if wanted or lacking or len(late) < len(swapped):
+        provision = provision.meeting([*(pin.pin for pin in pins), *wanted], undated=undated)
+    return _with_dependents(provision)
+
+
+def _twin(pins: Sequence[Release], original: Interpreter) -> list[Release]:
+    """`lightning` takes any `pytorch-lightning`, and a job may import both."""
+    versions = {pin.name: pin.version for pin in pins}
+    if "lightning" in versions and "pytorch-lightning" in original.versions.keys() - versions.keys():
+        with suppress(UsageError):
+            return [releases.exactly("pytorch-lightning", versions["lightning"])]
+    return []
+
+
+def _python_for(pins: Sequence[Release], original: Interpreter) -> str:
+    limits = [
+        need.specifier for need in unstated_needs({p.name: p.version for p in pins}) if need.name == PYTHON
+    ]
+    able = [
+        python
+        for python in releases.PYTHONS
+        if all(python in pin.pythons for pin in pins) and all(python in limit for limit in limits)
+    ]
+    if not able:
+        raise Unavailable(
+            f"{' with '.join(pin.pin for pin in pins)} has no build for Python 3.8 or later here"
+        )
+    return min(able, key=lambda python: abs(int(python[2:]) - original.version[1]))
+
+
+def _with_unstated_needs(provision: Provision, versions: dict[str, str]) -> Provision:
+    # A layer each, and not dated: many releases then share them, and with them a warm server.
+    for need in unstated_needs(versions):
+        free = need.name not in (PYTHON, *(pin.name for pin in provision.pins))
+        if free and not is_met(need, provision.interpreter.versions.get(need.name)):
+            provision = provision.meeting([str(need)], dated=False)
+    return provision
+
+
+def _with_dependents(provision: Provision) -> Provision:
+    """Another torch takes along the libraries that are built on it."""
+    pinned = [pin.name for pin in provision.pins]
+    changed = [change.name for change in provision.changes_from(provision.original)]
+    causes = [name for name in (*pinned, *changed) if name in pinned or name == "torch"]
+    if dependents := sorted(broken_dependents(provision.interpreter, BUILT_ON_TORCH, causes)):
+        held = [f"{name}=={provision.interpreter.versions[name]}" for name in causes]
+        provision = provision.meeting([*held, *dependents])
+    moved = {change.name: change.now for change in provision.changes_from(provision.original)}
+    return _with_unstated_needs(provision, moved)
