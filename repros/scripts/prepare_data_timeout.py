@@ -86,7 +86,7 @@ def main() -> None:
     args = parser.parse_args()
 
     # Forked ranks start together, so a short timeout is not spent on a peer's imports. CUDA starts slowly.
-    seconds = 20 if args.gpu else 4
+    seconds = 20 if args.gpu else 3
     timeout = timedelta(seconds=10 * seconds if args.workaround else seconds)
     strategy = getattr(pl.strategies, "DDPSpawnStrategy", pl.strategies.DDPStrategy)  # Merged in 2.0.
     with tempfile.TemporaryDirectory() as folder:
@@ -101,7 +101,8 @@ def main() -> None:
             enable_progress_bar=False,
             enable_model_summary=False,
         )
-        trainer.fit(Model(Path(folder, "samples.pt"), seconds=2 * seconds))
+        # Newer torch tries to connect twice, with a pause between, before it gives up.
+        trainer.fit(Model(Path(folder, "samples.pt"), seconds=4 * seconds))
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@
 # launch.env.SLURM_PROCID = "0"
 # launch.env.SLURM_LOCALID = "0"
 # launch.env.SLURM_NODEID = "0"
-# affects = { lightning = "<2.1" }
+# affects = { lightning = "<2.1.0" }
 # symptom.type = "AssertionError"
 # symptom.message = "^8 of 16 samples were never trained, with world size 1$"
 # symptom.through = ["check_samples"]

@@ -5,10 +5,9 @@ from pathlib import Path
 from ..errors import UsageError, suggestion
 from .record import Bug, read_bug
 
-_HERE = Path(__file__).parent
-_IN_WHEEL = (_HERE / "scripts").is_dir()
-SCRIPTS = _HERE / "scripts" if _IN_WHEEL else _HERE.parents[2] / "repros" / "scripts"
-MATRIX = (_HERE if _IN_WHEEL else _HERE.parents[2]) / "matrix.yaml"
+_IN_WHEEL, _CHECKOUT = Path(__file__).parents[1] / "bugs", Path(__file__).parents[3]
+SCRIPTS = (_IN_WHEEL if _IN_WHEEL.is_dir() else _CHECKOUT / "repros") / "scripts"
+MATRIX = (_IN_WHEEL if _IN_WHEEL.is_dir() else _CHECKOUT) / "matrix.yaml"
 
 
 def bug_ids(folder: Path = SCRIPTS) -> list[str]:

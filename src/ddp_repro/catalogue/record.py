@@ -42,6 +42,11 @@ class Symptom(_Table, frozen=True):
         if matches_anything:
             raise ValueError("`message` matches any text")
 
+    @property
+    def kind(self) -> str:
+        """A silent bug shows only through the script's own check."""
+        return "hang" if self.waits else "silent" if self.type == "AssertionError" else "crash"
+
 
 class Launch(_Table, frozen=True):
     launcher: str | None = None
@@ -69,6 +74,8 @@ class Record(_Table, frozen=True):
     fix: Text | None = None
     workaround: Text | None = None
     stand_in: Text | None = None
+    pitfall: bool = False
+    """Upstream calls the behaviour intended."""
     needs: Ranges = {}
     gpus: int | None = None
     private_network: bool = False
@@ -92,6 +99,8 @@ def _check_ranges(ranges: Ranges) -> None:
 class Bug:
     script: Path
     record: Record
+    code: str
+    """The script below its header."""
 
     @property
     def id(self) -> str:
@@ -104,7 +113,11 @@ class Bug:
     @property
     def packages(self) -> list[str]:
         """Those that the verdict depends on."""
-        return sorted({*self.record.needs, *(name for case in self.record.case for name in case.affects)})
+        return sorted({*self.record.needs, *self.affected_packages})
+
+    @property
+    def affected_packages(self) -> list[str]:
+        return list(dict.fromkeys(name for case in self.record.case for name in case.affects))
 
     def line_of_range(self, case: Case) -> int:
         lines = enumerate(_text(self.script).split("\n"), 1)
@@ -132,7 +145,7 @@ def read_bug(script: Path) -> Bug:
         record = msgspec.convert(tables["tool"]["ddp-repro"], Record, str_keys=True)
     except msgspec.DecodeError as error:
         raise UsageError(f"{script}: malformed record: {error}") from None
-    return Bug(script.absolute(), record)
+    return Bug(script.absolute(), record, source[header.end() :])
 
 
 def _text(script: Path) -> str:

@@ -9,11 +9,12 @@ from .cache import cache
 from .catalogue import list_bugs
 from .compare import bisect, scan
 from .matrix import matrix
+from .measure import measure
 from .run import run
 
 
 @click.group(
-    commands=[run, bisect, scan, list_bugs, cache, matrix],
+    commands=[run, bisect, scan, list_bugs, measure, cache, matrix],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="ddp-repro")

@@ -4,6 +4,7 @@ import functools
 import importlib.metadata
 import json
 import os
+import re
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,6 +18,7 @@ from packaging.utils import canonicalize_name
 from ..errors import UsageError
 
 _DESCRIBE = "import json, sys; print(json.dumps([sys.version_info[:3], sys.path[1:]]))"
+_WILDCARD_BOUND = re.compile(r"([<>]=?\s*[\d.]+?)\.\*")
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,21 @@ class Distribution:
     files: importlib.metadata.Distribution
 
     def requirements(self) -> Iterator[Requirement]:
+        """Old releases wrote `>=1.9.*`, and asked for packages that they bundle."""
         for text in self.files.requires or ():
-            with suppress(InvalidRequirement):  # old releases have some
-                yield Requirement(text)
+            with suppress(InvalidRequirement):
+                requirement = Requirement(_WILDCARD_BOUND.sub(r"\1", text))
+                if requirement.name.replace("-", "_") not in self.modules[1:]:
+                    yield requirement
 
-    @property
+    @functools.cached_property
+    def repaired_metadata(self) -> str:
+        extras = self.files.metadata.get_all("Provides-Extra") or ()
+        lines = ["Metadata-Version: 2.1", f"Name: {self.name}", f"Version: {self.version}"]
+        lines += (f"Provides-Extra: {extra}" for extra in extras)
+        return "\n".join([*lines, *(f"Requires-Dist: {each}" for each in self.requirements()), ""])
+
+    @functools.cached_property
     def modules(self) -> list[str]:
         """Its top-level packages and modules, the one that it is named for first."""
         paths = [line.partition(",")[0] for line in (self.files.read_text("RECORD") or "").splitlines()]

@@ -68,14 +68,13 @@ def missing_for(
             for name in kept:
                 info = Path(copy, f"{name.replace('-', '_')}-{installed[name].version}.dist-info")
                 info.mkdir()
-                (info / "METADATA").write_text(installed[name].files.read_text("METADATA") or "")
+                (info / "METADATA").write_text(installed[name].repaired_metadata)
             plan = uv.pip_install(base.python, "--dry-run", f"--target={copy}", *bound, *requirements)
         return re.findall(r"^ \+ (\S+==\S+)", plan, re.MULTILINE)
 
-    kept = [name for name in installed if installed[name].files.read_text("METADATA")]
-    pins = resolve(kept)
+    pins = resolve(installed)
     if any(pin.startswith("torch==") for pin in pins):
-        pins = resolve([name for name in kept if not name.startswith(_BESIDE_TORCH)])
+        pins = resolve([name for name in installed if not name.startswith(_BESIDE_TORCH)])
     asked = [re.split(r"[^\w.-]", requirement)[0] for requirement in requirements]
     pins.sort(key=lambda pin: (not pin.startswith("torch=="), pin.partition("==")[0] not in asked))
     cache.remember([key, uv.sources().indexes], pins)

@@ -1,0 +1,113 @@
+"""What was measured: for each bug, the releases that it was run on and what each showed."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+from packaging.version import Version
+
+from ..errors import UsageError
+from .ranges import within
+from .record import Bug
+
+FORMAT = 1
+Result = Literal["shows", "absent", "untestable"]
+
+
+class Run(NamedTuple):
+    case: str
+    package: str
+    release: str
+    companions: dict[str, str]
+    """The versions of the record's other packages."""
+    result: Result
+    evidence: str
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {**self.companions, self.package: self.release}
+
+
+class _Stretch(Struct, forbid_unknown_fields=True):
+    case: str
+    package: str
+    companions: dict[str, str]
+    result: Result
+    evidence: str
+    releases: str
+
+
+_FIELDS = _Stretch.__struct_fields__
+
+
+class _File(Struct, forbid_unknown_fields=True):
+    format: Literal[1]
+    script: str
+    stretches: list[_Stretch]
+
+
+def results_path(bug: Bug) -> Path:
+    return bug.script.parent.parent / "results" / f"{bug.id}.json"
+
+
+def fingerprint(bug: Bug) -> str:
+    """Of what decides a run's result: the code, the launches and the symptoms."""
+    cases = [(case.name, case.launch, case.symptom) for case in bug.record.case]
+    return hashlib.sha256(msgspec.json.encode([bug.code.split(), cases])).hexdigest()[:12]
+
+
+def read_runs(bug: Bug) -> list[Run]:
+    """Runs of another version of the script say nothing about this one."""
+    try:
+        file = msgspec.json.decode(results_path(bug).read_text(encoding="utf-8-sig"), type=_File)
+    except FileNotFoundError:
+        return []
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise UsageError(f"{results_path(bug)}: malformed results: {error}") from None
+    return [
+        Run(each.case, each.package, release, each.companions, each.result, each.evidence)
+        for each in (file.stretches if file.script == fingerprint(bug) else ())
+        for release in each.releases.split()
+    ]
+
+
+def write_runs(bug: Bug, runs: Iterable[Run]) -> None:
+    """Of two runs on the same versions, the later one is kept."""
+    latest = {(run.case, run.package, Version(run.release), *run.companions.items()): run for run in runs}
+    ordered = [latest[key] for key in sorted(latest)]
+    stretches = (
+        {**shared._asdict(), "releases": " ".join(run.release for run in alike)}
+        for shared, alike in groupby(ordered, lambda run: run._replace(release=""))
+    )
+    lines = ",\n".join(json.dumps({f: each[f] for f in _FIELDS}, ensure_ascii=False) for each in stretches)
+    path = results_path(bug)
+    path.parent.mkdir(exist_ok=True)
+    text = f'{{"format": {FORMAT}, "script": "{fingerprint(bug)}", "stretches": [\n{lines}\n]}}\n'
+    path.write_text(text, encoding="utf-8")
+
+
+def disagreements(bug: Bug, runs: Iterable[Run]) -> Iterator[str]:
+    for run in runs:
+        cases = [case for case in bug.record.case if case.name == run.case]
+        affected = any(within(run.versions, case.affects) for case in cases)
+        if run.result != "untestable" and affected != (run.result == "shows"):
+            said = f"{run.package} {run.release} is {'in' if affected else 'out'}side `affects`"
+            yield f"{bug.id} ({run.case}): {said}, but it {run.evidence}"
+
+
+def measured_range(runs: Iterable[Run]) -> str | None:
+    """The specifier that holds exactly the releases that show the bug; None if none does."""
+    judged = sorted((run for run in runs if run.result != "untestable"), key=lambda run: Version(run.release))
+    showing = [index for index, run in enumerate(judged) if run.result == "shows"]
+    if not showing:
+        return None
+    first, last = showing[0], showing[-1]
+    bounds = [f">={judged[first].release}"] * (first > 0)
+    bounds += (f"<{run.release}" for run in judged[last + 1 :][:1])
+    bounds += (f"!={run.release}" for run in judged[first:last] if run.result == "absent")
+    return ",".join(bounds)

@@ -1,0 +1,126 @@
+"""Measures bugs over releases, and records what it finds."""
+
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+
+from packaging.version import Version
+
+from ..catalogue.index import MATRIX
+from ..catalogue.ranges import within
+from ..catalogue.record import Bug
+from ..catalogue.results import Result, Run, measured_range, read_runs, write_runs
+from ..catalogue.trial import Trial
+from ..environments.matrix import read_matrix
+from ..environments.provision import Provision
+from ..environments.releases import Release, between
+from ..launching.servers import Servers
+from ..subject import Subject
+from .search import Side, find_change
+from .step import PASSED, SYMPTOM, Step
+from .stepper import Candidate, Question, Stepper
+
+# From this many jobs a release, it pays to import Lightning once, in the server.
+_JOBS_TO_SHARE_IMPORT = 4
+_VARYING = re.compile(r"(?<![\w.])/[^\s'\"\]:]+|(?<=127\.0\.0\.1)(:|, |\]:)\d+")
+
+
+@dataclass
+class _Sweep:
+    trial: Trial
+    stepper: Stepper
+    runs: dict[str, Run]
+    shares_import: bool = False
+
+    def covers(self, release: Release) -> bool:
+        return within({release.name: release.version}, {release.name: self.trial.needs[release.name]})
+
+    def at(self, release: Release) -> Result:
+        def provide() -> Provision:
+            found = self.stepper.subject.provide([release])
+            return replace(found, path=(*found.late_path, *found.path), late_path=()) if shared else found
+
+        shared = self.shares_import
+        if release.version not in self.runs:
+            candidate = Candidate(release.version, provide, release)
+            step = self.stepper.step(candidate, note=f", {self.trial.bug.id} ({self.trial.name})")
+            self.runs[release.version] = _run_of(self.trial, release, step)
+        return self.runs[release.version].result
+
+
+def measure(
+    bugs: Sequence[Bug], package: str, ends: tuple[str | None, str | None], pins: Sequence[Release]
+) -> None:
+    """Adds to each bug's results. All bugs run on one release before the next, to share warm servers."""
+    releases = between(package, *ends)
+    with tempfile.TemporaryDirectory(prefix="ddp-repro-") as scratch, closing(Servers()) as servers:
+        sweeps = []
+        for trial in (Trial(bug, name) for bug in bugs for name in bug.case_names):
+            subject = Subject(trial.bug.id, {}, pins, trial)
+            sweeps.append(_Sweep(trial, Stepper(subject, Question(package), Path(scratch), servers), {}))
+        # Jobs with the same variables follow each other, since those decide which server can be reused.
+        sweeps.sort(key=lambda sweep: sorted(sweep.trial.cases[0].launch.env.items()))
+        try:
+            for release in _always_run(releases):
+                due = [sweep for sweep in sweeps if sweep.covers(release)]
+                for sweep in due:
+                    sweep.shares_import = len(due) >= _JOBS_TO_SHARE_IMPORT
+                    sweep.at(release)
+            for sweep in sweeps:
+                _close_gaps(sweep, releases)
+        finally:
+            for sweep in sweeps:
+                write_runs(sweep.trial.bug, [*read_runs(sweep.trial.bug), *sweep.runs.values()])
+
+
+def _always_run(releases: list[Release]) -> list[Release]:
+    """Each torch takes gigabytes, so only those of the matrix are run unless behaviour changes."""
+    if not releases or releases[0].name != "torch":
+        return releases
+    pinned = {environment.pins.get("torch") for environment in read_matrix(MATRIX).environments.values()}
+    return [each for each in releases if each.version in pinned or each == releases[-1]]
+
+
+def _close_gaps(sweep: _Sweep, releases: list[Release]) -> None:
+    tried = [index for index, release in enumerate(releases) if release.version in sweep.runs]
+    for low, high in pairwise(tried):
+        between_them, first = releases[low : high + 1], sweep.at(releases[low])
+        if first != sweep.at(releases[high]):
+            _narrow(sweep, between_them, first)
+
+
+def _narrow(sweep: _Sweep, releases: list[Release], first: Result) -> None:
+    find_change(len(releases), lambda at: Side.BEFORE if sweep.at(releases[at]) == first else Side.AFTER)
+    tried = [release for release in releases if release.version in sweep.runs]
+    if len({sweep.at(release) for release in tried}) > 2 and len(tried) < len(releases):
+        _close_gaps(sweep, releases)  # a third behaviour lay between them
+
+
+def _run_of(trial: Trial, release: Release, step: Step) -> Run:
+    imported = step.outcome.versions if step.outcome else {}
+    others = [name for name in trial.bug.packages if name != release.name and name in imported]
+    companions = {name: Version(imported[name]).public for name in others}
+    result: Result = (
+        "shows" if step.behaviour.key == SYMPTOM else "absent" if step.behaviour == PASSED else "untestable"
+    )
+    return Run(trial.name, release.name, release.version, companions, result, _VARYING.sub("…", step.words))
+
+
+def record_ranges(bug: Bug) -> Iterator[str]:
+    """Writes each measured range into the record, where one case stands for one launch and one package."""
+    runs, lines = read_runs(bug), bug.script.read_bytes().split(b"\n")
+    for name in bug.case_names:
+        case, *others = Trial(bug, name).cases
+        package, *conditions = case.affects
+        found = measured_range(run for run in runs if (run.case, run.package) == (name, package))
+        if found is None:
+            yield f"{bug.id} ({name}): no release of {package} shows the bug"
+        elif not (others or conditions):
+            at = bug.line_of_range(case) - 1
+            lines[at] = re.sub(rb"""(=\s*)(["'])[^"']*\2""", rb'\1"%s"' % found.encode(), lines[at], count=1)
+            yield f"{bug.id} ({name}): affects {package}{found or ', every measured release'}"
+    bug.script.write_bytes(b"\n".join(lines))
