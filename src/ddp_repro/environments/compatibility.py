@@ -20,6 +20,7 @@ class Rule(NamedTuple):
 _RULES = (
     Rule(LIGHTNING, "<2.4", "setuptools<82"),  # for pkg_resources
     Rule(LIGHTNING, "<2.1", "numpy<2"),  # for np.Inf
+    Rule(("lightning",), "<1.8.4", "pyparsing"),
     Rule(("torchmetrics",), "<1", "setuptools<82"),
     Rule(("torch",), "<2.3", "numpy<2"),  # built against NumPy 1
     Rule(("torch",), "<2", f"{PYTHON}<3.11"),  # a dataclass of torch.distributed fails to import
