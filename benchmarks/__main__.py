@@ -3,11 +3,21 @@
 import argparse
 import sys
 
-from . import deadlocks, false_alarms, growth, overhead, plugin_cost, speed
+from . import answers, catalogue, deadlocks, false_alarms, growth, overhead, plugin_cost, releases, speed
 
 BENCHMARKS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (speed, growth, deadlocks, overhead, false_alarms, plugin_cost)
+    for module in (
+        speed,
+        growth,
+        deadlocks,
+        overhead,
+        false_alarms,
+        plugin_cost,
+        releases,
+        catalogue,
+        answers,
+    )
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -1,9 +1,11 @@
+import json
 import os
 import subprocess
 import sys
 import textwrap
 import time
 import uuid
+import zipfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -118,3 +120,54 @@ def sandbox(tmp_path, tmp_path_factory):
     for process in box.processes():
         with suppress(psutil.Error):
             process.kill()
+
+
+class Index:
+    """A package index of toy wheels in a folder. The sandbox's commands use it, and caches of their own."""
+
+    def __init__(self, folder, sandbox):
+        self.folder, self.cache, self.sandbox = folder / "simple", folder / "cache", sandbox
+        self.folder.mkdir()
+        sandbox.env = {
+            name: value for name, value in sandbox.env.items() if not name.startswith(("UV_", "PIP_"))
+        }
+        sandbox.env.update(
+            UV_NO_CONFIG="1",
+            UV_DEFAULT_INDEX=self.folder.as_uri(),
+            UV_CACHE_DIR=str(folder / "uv"),
+            DDP_REPRO_CACHE=str(self.cache),
+        )
+
+    def publish(self, name, version, code="", metadata=(), attributes=""):
+        module, page = name.replace("-", "_"), self.folder / name / "index.html"
+        info, wheel = f"{module}-{version}.dist-info", f"{module}-{version}-py3-none-any.whl"
+        files = {
+            f"{module}/__init__.py": f"__version__ = '{version}'\n{code}\n",
+            f"{info}/METADATA": "\n".join(
+                ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", *metadata]
+            ),
+            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        }
+        files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in (*files, f"{info}/RECORD"))
+        page.parent.mkdir(exist_ok=True)
+        with zipfile.ZipFile(page.parent / wheel, "w") as archive:
+            for path, content in files.items():
+                archive.writestr(path, content)
+        with page.open("a") as links:
+            print(f'<a href="{wheel}" {attributes}>{wheel}</a>', file=links)
+
+    def releases(self, *bodies):
+        """toylib 1, 2 and so on, each with this body for its `work()`."""
+        for version, body in enumerate(bodies, 1):
+            self.publish("toylib", version, f"import threading\ndef work(): {body}")
+
+    def answer(self, words, *more, code=0):
+        result = self.sandbox.cli(*words.split(), "--json", *more)
+        assert result.returncode == code, result.stdout + result.stderr
+        return json.loads(result.stdout)
+
+
+@pytest.fixture
+def index(sandbox, script, tmp_path_factory):
+    script("import toylib; toylib.work()")
+    return Index(tmp_path_factory.mktemp("index"), sandbox)

@@ -1,6 +1,9 @@
 import json
+import sys
 
 import pytest
+
+from ddp_repro.cli import main
 
 
 @pytest.mark.parametrize(
@@ -21,6 +24,18 @@ import pytest
         ("run uneven_nodes --backend nccl", "needs GPUs: 6 wanted, 0 found"),
         ("run ray_fractional_gpu", "it needs"),
         ("matrix names --file job.py", "malformed matrix"),
+        ("upgrade", "name the versions"),
+        ("upgrade --to lightning>=2", "write one release"),
+        ("upgrade --to lightnig==2.3.0", "did you mean lightning?"),
+        (
+            "upgrade --to ray-lightning==0.3.0",
+            "ray-lightning is not installed, so give its version with --from",
+        ),
+        ("explain missing.log", "No such file"),
+        ("list uneven_node", "did you mean uneven_nodes?"),
+        ("report --html job.py/page.html", "cannot write job.py/page.html"),
+        ("watch --dir shared -- no-such-program", "no program named no-such-program"),
+        ("inspect .", "has no view of a job"),
         ("matrix names", "cannot read matrix.yaml"),
     ],
 )
@@ -68,3 +83,11 @@ def test_a_bug_runs_in_a_scratch_folder_and_gets_a_verdict(sandbox):
 def test_list_gives_each_bug(sandbox):
     bugs = {bug["id"]: bug for bug in json.loads(sandbox.cli("list", "--json").stdout)["bugs"]}
     assert bugs["uneven_nodes"]["url"].endswith("/19961")
+
+
+@pytest.mark.parametrize(("words", "code"), [("run job.py", 2), ("watch --dir . true", 2), ("list", 0)])
+def test_other_systems_get_answers_but_no_ranks(monkeypatch, capsys, words, code):
+    monkeypatch.setattr(sys, "argv", ["ddp-repro", *words.split()])
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert main() == code
+    assert ("on Linux only, not on darwin" in capsys.readouterr().err) == bool(code)

@@ -67,3 +67,41 @@ jobs:
         with:
           name: verdicts-${{ matrix.environment }}
           path: verdicts.json
+
+  # Set the repository variable GPU_RUNNER to the label of a runner that has GPUs.
+  gpu:
+    if: vars.GPU_RUNNER != '' && github.event_name != 'pull_request'
+    runs-on: ${{ vars.GPU_RUNNER }}
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: nvidia-smi --list-gpus
+      - run: pip install tox
+      - run: tox -e gpu
+
+  report:
+    if: github.event_name == 'push'
+    needs: [checks, repros]
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      id-token: write
+      pages: write
+    environment:
+      name: github-pages
+      url: ${{ steps.publish.outputs.page_url }}
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: pip install .
+      - run: ddp-repro report --html site/index.html
+      - uses: actions/upload-pages-artifact@v3
+        with:
+          path: site
+      - id: publish
+        uses: actions/deploy-pages@v4

@@ -13,16 +13,9 @@
 # needs = { lightning = ">=1.8", torch = ">=1.13" }
 # gpus = 2
 #
-# # Rank 0 prepares the data before it opens the store, so rank 1 cannot connect.
+# # Rank 0 prepares the data before it opens the store, so rank 1 cannot connect. The type varies with torch.
 # [[tool.ddp-repro.case]]
-# affects = { lightning = "<2.2", torch = "<2.2" }
-# symptom.type = "TimeoutError"
-# symptom.message = "client socket has timed out after"
-# symptom.through = ["setup_distributed", "init_process_group", "_create_c10d_store"]
-#
-# [[tool.ddp-repro.case]]
-# affects = { lightning = "<2.2", torch = ">=2.2" }
-# symptom.type = "DistNetworkError"
+# affects = { lightning = "<2.2" }
 # symptom.message = "client socket has timed out after"
 # symptom.through = ["setup_distributed", "init_process_group", "_create_c10d_store"]
 #

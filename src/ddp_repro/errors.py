@@ -1,5 +1,6 @@
 """The errors that the harness reports in one line, with no traceback."""
 
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -14,6 +15,11 @@ class HarnessError(Exception):
 
 class Unavailable(UsageError):
     """These versions cannot be installed here. A search steps around such a release."""
+
+
+def require_linux() -> None:
+    if sys.platform != "linux":
+        raise UsageError(f"ranks can be watched on Linux only, not on {sys.platform}: use a container or WSL")
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -1,21 +1,21 @@
 """Runs a job: the one flow behind the CLI and the fixture."""
 
-import json
 import math
 import os
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from threading import Event
 
 from .errors import HarnessError
-from .inrank.ddp_inrank import INTACT, LAUNCH_INDEX, PACKAGES, RUN_FOLDER, WARM_TARGET
+from .inrank.ddp_inrank import INTACT, WARM_TARGET
 from .inrank.ddp_inrank.starting.handover import describe
 from .launching.folder import reserved_port, run_folder
 from .launching.job import Job
 from .launching.keepers import Keepers
 from .launching.launchers import Launch, plan
 from .launching.servers import Servers
-from .launching.variables import job_environment
+from .launching.variables import job_environment, observer_variables
 from .launching.warm import WarmStart, warm_start
 from .outcomes.model import Outcome
 from .outcomes.secrets import Secrets
@@ -24,10 +24,10 @@ from .watching.leftovers import collect_leftovers, remove_scratch
 from .watching.processes import Processes
 from .watching.watch import Watch
 
-_USUAL_PACKAGES = ("torch", "lightning", "pytorch-lightning", "lightning-fabric", "torchmetrics")
 
-
-def run(job: Job, servers: Servers | None = None, end_by: float = math.inf) -> Outcome:
+def run(
+    job: Job, servers: Servers | None = None, end_by: float = math.inf, interrupted: Event | None = None
+) -> Outcome:
     """Ranks start warm if there are `servers`. `end_by` is a monotonic time that cuts the deadline short."""
     started = time.monotonic()
     with run_folder(job.call) as folder, reserved_port() as port:
@@ -42,7 +42,7 @@ def run(job: Job, servers: Servers | None = None, end_by: float = math.inf) -> O
             running.callback(keepers.end)
             for index, launch in enumerate(launches):
                 keepers.start(index, _request(job, launch, index, folder, warm))
-            ending = Watch(job, folder, processes, keepers, end_by).until_the_end()
+            ending = Watch(job, folder, processes, keepers, end_by).until_the_end(interrupted)
         if not (folder / INTACT).exists():
             raise HarnessError(f"part of the run was not recorded: {folder.parent} is full, or was emptied")
         collect_leftovers(folder, processes, Secrets([*os.environ.items(), *job.env.items()]))
@@ -52,9 +52,7 @@ def run(job: Job, servers: Servers | None = None, end_by: float = math.inf) -> O
 def _request(job: Job, launch: Launch, index: int, folder: Path, warm: WarmStart | None) -> dict[str, object]:
     env = {
         **job_environment(job, os.environ, launch.variables),
-        RUN_FOLDER: str(folder),
-        LAUNCH_INDEX: str(index),
-        PACKAGES: json.dumps({**{name: name.replace("-", "_") for name in _USUAL_PACKAGES}, **job.packages}),
+        **observer_variables(folder, index, job.packages),
         **({WARM_TARGET: warm.target} if warm else {}),
     }
     return {

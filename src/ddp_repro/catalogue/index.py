@@ -14,6 +14,10 @@ def bug_ids(folder: Path = SCRIPTS) -> list[str]:
     return sorted(script.stem for script in folder.glob("[!_]*.py"))
 
 
+def all_bugs() -> list[Bug]:
+    return [read_bug(SCRIPTS / f"{bug_id}.py") for bug_id in bug_ids()]
+
+
 def find_bug(bug_id: str, folder: Path = SCRIPTS) -> Bug:
     known = bug_ids(folder)
     if bug_id not in known:

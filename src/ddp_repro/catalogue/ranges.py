@@ -5,7 +5,20 @@ from collections.abc import Mapping
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from ..environments.compatibility import LIGHTNING
 from .record import Ranges
+
+
+def with_lightning(versions: Mapping[str, str]) -> dict[str, str]:
+    """Lightning's distributions share their versions and bugs, and records name only `lightning`."""
+    known = [versions[name] for name in LIGHTNING if name in versions]
+    return {**versions, "lightning": known[0]} if known else dict(versions)
+
+
+def describe(ranges: Ranges) -> str:
+    return " with ".join(
+        package + (wanted or ", every measured release") for package, wanted in ranges.items()
+    )
 
 
 def within(versions: Mapping[str, str], ranges: Ranges) -> bool:

@@ -15,6 +15,9 @@ from ..errors import UsageError
 _HEADER = re.compile(r"^# /// script\s*$(.*?)^# ///\s*$", re.MULTILINE | re.DOTALL)
 _TABLE = re.compile(r"^#\s*\[+tool\.ddp-repro\b", re.MULTILINE)
 
+KINDS = ("silent", "hang", "crash")
+"""The most harmful first."""
+
 Text = Annotated[str, Meta(min_length=1)]
 Functions = Annotated[tuple[Text, ...], Meta(min_length=1)]
 Ranges = dict[Text, str]
@@ -65,6 +68,11 @@ class Case(_Table, frozen=True):
 
     def __post_init__(self) -> None:
         _check_ranges(self.affects)
+
+    @property
+    def package(self) -> str:
+        """The one at fault; any others in `affects` are conditions."""
+        return next(iter(self.affects))
 
 
 class Record(_Table, frozen=True):
@@ -118,6 +126,13 @@ class Bug:
     @property
     def affected_packages(self) -> list[str]:
         return list(dict.fromkeys(name for case in self.record.case for name in case.affects))
+
+    @property
+    def kinds(self) -> list[str]:
+        return [kind for kind in KINDS if any(case.symptom.kind == kind for case in self.record.case)]
+
+    def cases_named(self, name: str) -> list[Case]:
+        return [case for case in self.record.case if case.name == name]
 
     def line_of_range(self, case: Case) -> int:
         lines = enumerate(_text(self.script).split("\n"), 1)

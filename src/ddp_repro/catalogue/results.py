@@ -76,13 +76,18 @@ def read_runs(bug: Bug) -> list[Run]:
     ]
 
 
+def stretches_of(runs: Iterable[Run]) -> list[list[Run]]:
+    """Neighbours that differ only in their release."""
+    return [list(alike) for _, alike in groupby(runs, lambda run: run._replace(release=""))]
+
+
 def write_runs(bug: Bug, runs: Iterable[Run]) -> None:
     """Of two runs on the same versions, the later one is kept."""
     latest = {(run.case, run.package, Version(run.release), *run.companions.items()): run for run in runs}
     ordered = [latest[key] for key in sorted(latest)]
     stretches = (
-        {**shared._asdict(), "releases": " ".join(run.release for run in alike)}
-        for shared, alike in groupby(ordered, lambda run: run._replace(release=""))
+        {**alike[0]._asdict(), "releases": " ".join(run.release for run in alike)}
+        for alike in stretches_of(ordered)
     )
     lines = ",\n".join(json.dumps({f: each[f] for f in _FIELDS}, ensure_ascii=False) for each in stretches)
     path = results_path(bug)
@@ -93,8 +98,7 @@ def write_runs(bug: Bug, runs: Iterable[Run]) -> None:
 
 def disagreements(bug: Bug, runs: Iterable[Run]) -> Iterator[str]:
     for run in runs:
-        cases = [case for case in bug.record.case if case.name == run.case]
-        affected = any(within(run.versions, case.affects) for case in cases)
+        affected = any(within(run.versions, case.affects) for case in bug.cases_named(run.case))
         if run.result != "untestable" and affected != (run.result == "shows"):
             said = f"{run.package} {run.release} is {'in' if affected else 'out'}side `affects`"
             yield f"{bug.id} ({run.case}): {said}, but it {run.evidence}"

@@ -23,20 +23,23 @@ def _ranks_wait(outcome: Outcome, waits: Mapping[int, Sequence[str]]) -> bool:
         return False
     stacks = {rank.rank: rank.stack for rank in outcome.ranks if rank.status != "passed"}
     return stacks.keys() == waits.keys() and all(
-        _in_order(waits[rank], (frame.function for frame in stack)) for rank, stack in stacks.items()
+        in_order(waits[rank], (frame.function for frame in stack)) for rank, stack in stacks.items()
     )
 
 
 def _matches(error: Error, symptom: Symptom) -> bool:
-    # An error from another process, as Ray relays it, has its frames in its message.
-    functions = [*(frame.function for frame in error.stack), *_QUOTED_FRAME.findall(error.message)]
     return (
         symptom.type in (None, error.type, *error.bases)
         and re.search(symptom.message or "", error.message) is not None
-        and _in_order(symptom.through or (), functions)
+        and in_order(symptom.through or (), functions_of(error))
     )
 
 
-def _in_order(wanted: Iterable[str], functions: Iterable[str]) -> bool:
+def functions_of(error: Error) -> list[str]:
+    # An error from another process, as Ray relays it, has its frames in its message.
+    return [*(frame.function for frame in error.stack), *_QUOTED_FRAME.findall(error.message)]
+
+
+def in_order(wanted: Iterable[str], functions: Iterable[str]) -> bool:
     remaining = iter(functions)
     return all(name in remaining for name in wanted)

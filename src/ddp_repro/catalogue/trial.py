@@ -37,7 +37,7 @@ class Trial:
 
     @property
     def cases(self) -> list[Case]:
-        return [case for case in self.bug.record.case if case.name == self.name]
+        return self.bug.cases_named(self.name)
 
     @property
     def gpus_needed(self) -> int | None:

@@ -4,9 +4,10 @@ import sys
 
 import click
 
-from ..errors import HarnessError, UsageError
+from ..errors import HarnessError, UsageError, require_linux
 from .cache import cache
-from .catalogue import list_bugs
+from .catalogue import explain, list_bugs, report, upgrade
+from .cluster import inspect, watch
 from .compare import bisect, scan
 from .matrix import matrix
 from .measure import measure
@@ -14,12 +15,15 @@ from .run import run
 
 
 @click.group(
-    commands=[run, bisect, scan, list_bugs, measure, cache, matrix],
+    commands=[run, bisect, scan, upgrade, explain, list_bugs, report, watch, inspect, measure, cache, matrix],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="ddp-repro")
-def commands() -> None:
+@click.pass_context
+def commands(context: click.Context) -> None:
     """Run distributed PyTorch jobs on real ranks, and tell what happened on each."""
+    if context.invoked_subcommand not in ("upgrade", "explain", "list", "report", "inspect"):
+        require_linux()
 
 
 def main() -> int:

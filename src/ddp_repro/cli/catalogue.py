@@ -1,19 +1,145 @@
+"""The commands that answer from the catalogue, without torch and without running anything."""
+
+from __future__ import annotations
+
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
 import click
 
+from ..errors import UsageError, suggestion
 from .options import json_option, print_json
+
+if TYPE_CHECKING:
+    from ..catalogue.record import Bug
 
 
 @click.command("list")
+@click.argument("bug_id", required=False, metavar="[BUG]")
+@click.option("--kind", type=click.Choice(["silent", "hang", "crash", "pitfall"]), help="Only these.")
+@click.option("--package", metavar="NAME", help="Only this package's bugs.")
+@click.option("--on", multiple=True, metavar="NAME==V", help="Only those that these versions have.")
+@click.option("--search", default="", metavar="WORDS", help="Only those with these in their id or title.")
 @json_option
-def list_bugs(as_json: bool) -> None:
-    """List the known bugs."""
-    from ..catalogue.index import bug_ids, find_bug
+def list_bugs(
+    bug_id: str | None, kind: str | None, package: str | None, on: tuple[str, ...], search: str, as_json: bool
+) -> None:
+    """List the known bugs, or show one with its measured results."""
+    from ..answers import text
+    from ..catalogue.index import all_bugs, find_bug
+    from ..catalogue.results import read_runs
 
-    bugs = [
-        {"id": bug.id, "title": bug.record.title, "url": bug.record.url, "cases": bug.case_names}
-        for bug in map(find_bug, bug_ids())
-    ]
-    if as_json:
-        print_json({"bugs": bugs})
+    if bug_id:
+        bug = find_bug(bug_id)
+        listed = [{**text.summary(bug), "runs": [run._asdict() for run in read_runs(bug)]}]
+        lines = list(text.tell_details(bug))
     else:
-        click.echo("\n".join(f"{bug['id']:<24}{bug['title']}" for bug in bugs))
+        bugs = _filtered(all_bugs(), kind, package, on, search)
+        listed = list(map(text.summary, bugs))
+        lines = [f"{bug.id:<34}{text.labels(bug):<17}{bug.record.title}" for bug in bugs]
+    if as_json:
+        print_json({"bugs": listed})
+    else:
+        click.echo("\n".join(lines) or "no known bug fits")
+
+
+def _filtered(
+    bugs: list[Bug], kind: str | None, package: str | None, on: tuple[str, ...], search: str
+) -> list[Bug]:
+    from packaging.utils import canonicalize_name
+
+    from ..answers.text import labels
+    from ..answers.upgrade import compare
+    from ..answers.versions import given_versions, packages_of
+    from ..catalogue.ranges import with_lightning
+
+    known = packages_of(bugs)
+    if on:
+        versions = given_versions(on, known)
+        both = compare(bugs, versions, versions)
+        bugs = [entry.bug for entry in both.having("remaining")]
+        if unmeasured := both.having("unmeasured"):
+            click.echo(
+                f"unmeasured, and not listed: {' '.join(each.bug.id for each in unmeasured)}", err=True
+            )
+    if package:
+        if (name := canonicalize_name(package)) not in known:
+            raise UsageError(f"no known bug depends on {package}: {suggestion(name, known)}")
+        bugs = [bug for bug in bugs if bug.record.case[0].package in with_lightning({name: ""})]
+    return [
+        bug
+        for bug in bugs
+        if (kind or "") in labels(bug)
+        and all(word in f"{bug.id} {bug.record.title}".lower() for word in search.lower().split())
+    ]
+
+
+@click.command()
+@click.option("--from", "first", multiple=True, metavar="NAME==V", help="A version before; repeatable.")
+@click.option("--to", "last", multiple=True, metavar="NAME==V", help="A version after; repeatable.")
+@click.option("--python", metavar="PATH", help="The interpreter whose packages count as installed.")
+@click.option("--strict", is_flag=True, help="Exit with 1 if a bug is introduced or unmeasured.")
+@json_option
+def upgrade(
+    first: tuple[str, ...], last: tuple[str, ...], python: str | None, strict: bool, as_json: bool
+) -> int:
+    """Show the known bugs that an upgrade introduces, fixes and leaves.
+
+    What is not given defaults to what is installed.
+    """
+    from ..answers.text import summary
+    from ..answers.upgrade import CHANGES, compare, tell_upgrade
+    from ..answers.versions import two_sides
+    from ..catalogue.index import all_bugs
+
+    bugs = all_bugs()
+    found = compare(bugs, *two_sides(first, last, bugs, python))
+    if as_json:
+        details = {
+            entry.bug.id: {**summary(entry.bug), "conditions": entry.conditions, "notes": list(entry.notes)}
+            for entry in found.entries
+        }
+        ids = {change: [entry.bug.id for entry in found.having(change)] for change in CHANGES}
+        not_judged = [bug.id for bug in found.not_judged]
+        print_json(
+            {"from": found.before, "to": found.after, **ids, "not_judged": not_judged, "bugs": details}
+        )
+    else:
+        click.echo("\n".join(tell_upgrade(found)))
+    return 1 if strict and (found.having("introduced") or found.having("unmeasured")) else 0
+
+
+@click.command()
+@click.argument("log", type=click.File("rb"), metavar="LOG|-")
+@json_option
+def explain(log: BinaryIO, as_json: bool) -> None:
+    """Match a log's tracebacks, or a py-spy dump, against the known bugs."""
+    from ..answers.logs import read_traces
+    from ..answers.matching import match
+    from ..answers.text import summary, tell_matches
+    from ..catalogue.index import all_bugs
+
+    bugs = match(read_traces(io.TextIOWrapper(log, "utf-8", "replace")), all_bugs(), {})
+    if as_json:
+        print_json({"matches": [bug.id for bug in bugs], "bugs": {bug.id: summary(bug) for bug in bugs}})
+    else:
+        none = "No known bug matches. It takes a whole traceback, or for a hang a py-spy dump of each rank."
+        click.echo("\n".join(tell_matches(bugs)) or none)
+
+
+@click.command()
+@click.option(
+    "--html", "file", required=True, type=click.Path(dir_okay=False, path_type=Path), metavar="FILE"
+)
+def report(file: Path) -> None:
+    """Write one self-contained page of every bug by release."""
+    from ..answers.page import render_page
+    from ..catalogue.index import all_bugs
+
+    page = render_page(all_bugs())
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"cannot write {file}: {error.strerror}") from None

@@ -45,6 +45,8 @@ def bisect(
 
     Each step runs in a fresh copy of the current folder. Absolute paths and remote loggers are not contained.
     """
+    from ..answers.matching import match_outcome
+    from ..answers.text import tell_matches
     from ..comparing import bisection, commits, report
     from ..comparing.sides import NoAnswer
     from ..comparing.stepper import stepping
@@ -66,7 +68,10 @@ def bisect(
                 found = commits.bisect_commits(stepper, repository, finding)
                 lines += report.tell_commits(found, title := repository.subject(found.after.label))
                 result.update(report.commits_as_json(question.package, found, title))
-            lines += ["", f"Upstream: {result['url']}"]
+            ends = (step.outcome for step in (finding.boundary.before, finding.boundary.after))
+            matches = [bug for outcome in ends if outcome for bug in match_outcome(outcome)]
+            result["matches"] = [bug.id for bug in matches]
+            lines += ["", *tell_matches(matches), f"Upstream: {result['url']}"]
         except NoAnswer as error:
             result.update(problem=error.problem, explanation=str(error))
             lines.append(f"No answer: {error}")
@@ -81,9 +86,14 @@ def bisect(
 @click.command()
 @click.option("--from", "first", metavar="A", help="The first release; the oldest by default.")
 @click.option("--to", "last", metavar="B", help="The last release; the newest by default.")
+@click.option(
+    "--jobs", type=click.IntRange(1, 8), default=1, help="Steps at a time, if they can share the machine."
+)
 @_step_options
 @job_options
-def scan(first: str | None, last: str | None, tolerance: str | None, as_json: bool, **options: Any) -> int:
+def scan(
+    first: str | None, last: str | None, jobs: int, tolerance: str | None, as_json: bool, **options: Any
+) -> int:
     """Run a job on every release in a range, and show the stretches of equal behaviour.
 
     Each step runs in a fresh copy of the current folder. Absolute paths and remote loggers are not contained.
@@ -96,7 +106,7 @@ def scan(first: str | None, last: str | None, tolerance: str | None, as_json: bo
     question = _question(options, tolerance)
     subject, releases = subject_of(**options), between(question.package, first, last)
     with stepping(subject, question) as stepper:
-        steps = scan(stepper, releases)
+        steps = scan(stepper, releases, jobs)
     if as_json:
         print_json({"package": question.package, "releases": [step.as_json() for step in steps]})
     else:

@@ -1,11 +1,17 @@
+from __future__ import annotations
+
 import tempfile
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from .options import job_options, print_json, subject_of
+
+if TYPE_CHECKING:
+    from ..catalogue.verdict import Verdict
+    from ..outcomes.model import Outcome
 
 
 @click.command()
@@ -15,7 +21,6 @@ def run(as_json: bool, **options: Any) -> int:
 
     Exits with 0 if every rank passed, 1 if not, and 2 for a wrong call.
     """
-    from ..outcomes.report import report
     from ..run import run
     from ..subject import with_provision
 
@@ -24,9 +29,24 @@ def run(as_json: bool, **options: Any) -> int:
     with tempfile.TemporaryDirectory(prefix="ddp-repro-") if subject.trial else nullcontext() as scratch:
         outcome = run(subject.job(provision, Path(scratch) if scratch else None))
     outcome = with_provision(outcome, provision, subject.pins)
-    verdict = subject.verdict(outcome)
+    return print_outcome(outcome, as_json, subject.verdict(outcome))
+
+
+def print_outcome(outcome: Outcome, as_json: bool, verdict: Verdict | None = None) -> int:
+    """Returns the exit code."""
+    from ..answers.matching import match_outcome
+    from ..answers.text import tell_matches
+    from ..outcomes.report import report
+
+    matches = match_outcome(outcome)
     if as_json:
-        print_json({**outcome.as_json(), "verdict": verdict and verdict.kind})
+        ids = [bug.id for bug in matches]
+        print_json({**outcome.as_json(), "matches": ids, "verdict": verdict and verdict.kind})
     else:
-        click.echo(report(outcome, whole_output=True) + (f"\n\nverdict: {verdict}" if verdict else ""))
-    return 0 if outcome.status == "passed" else 1
+        told = (
+            report(outcome, whole_output=True),
+            "\n".join(tell_matches(matches)),
+            verdict and f"verdict: {verdict}",
+        )
+        click.echo("\n\n".join(map(str, filter(None, told))))
+    return 0 if outcome.status in ("passed", "running") else 1

@@ -1,8 +1,9 @@
 """Runs every release in a range."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from queue import SimpleQueue
 
 from ..environments.releases import Release
 from .step import Step
@@ -11,17 +12,34 @@ from .stepper import Stepper
 _INSTALLED_AHEAD = 2
 
 
-def scan(stepper: Stepper, releases: Sequence[Release]) -> list[Step]:
-    """One step at a time, since jobs may want all of the machine; the next installs happen meanwhile."""
+def scan(stepper: Stepper, releases: Sequence[Release], jobs: int) -> list[Step]:
+    """`jobs` steps at a time; the next installs happen meanwhile."""
     candidates = [stepper.candidate(release) for release in releases]
-    with ThreadPoolExecutor(1) as installer:
-        provisions = [installer.submit(candidate.provide) for candidate in candidates[:_INSTALLED_AHEAD]]
-        steps = []
+    idle: SimpleQueue[Stepper] = SimpleQueue()
+    for each in (stepper, *map(stepper.sibling, range(1, jobs))):
+        idle.put(each)
+
+    def run_step(index: int, on: Stepper) -> Step:
         try:
-            for index, candidate in enumerate(candidates):
+            candidate = replace(candidates[index], provide=provisions[index].result)
+            return on.step(candidate, note=f" ({index + 1} of {len(candidates)})")
+        finally:
+            idle.put(on)
+
+    with ThreadPoolExecutor(1) as installer, ThreadPoolExecutor(jobs) as runners:
+        provisions = [installer.submit(candidate.provide) for candidate in candidates[:_INSTALLED_AHEAD]]
+        steps: list[Future[Step]] = []
+        try:
+            for index in range(len(candidates)):
+                free = idle.get()
+                for step in steps:
+                    if step.done():
+                        step.result()  # a wrong call ends the scan at once
                 provisions += (installer.submit(c.provide) for c in candidates[len(provisions) :][:1])
-                note = f" ({index + 1} of {len(candidates)})"
-                steps.append(stepper.step(replace(candidate, provide=provisions[index].result), note=note))
+                steps.append(runners.submit(run_step, index, free))
+            return [step.result() for step in steps]
+        except BaseException:
+            stepper.interrupted.set()
+            raise
         finally:
             installer.shutdown(cancel_futures=True)
-    return steps

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -54,10 +55,19 @@ class Stepper:
         self.subject = subject
         self.question = question
         self.steps: list[Step] = []
-        self._servers = servers
+        self.interrupted = threading.Event()
+        """Ctrl-C reaches only the main thread."""
+        self._scratch, self._servers = scratch, servers
         self._shell = scratch / ".shell.py"
         self._shell.write_text(_SHELL)
         self.workspace = Workspace(None if subject.trial else Path.cwd(), question.links, scratch)
+
+    def sibling(self, number: int) -> "Stepper":
+        """Another, with a copy of its own, that can run at the same time."""
+        (scratch := self._scratch / f".{number}").mkdir()
+        sibling = Stepper(self.subject, self.question, scratch, self._servers)
+        sibling.interrupted = self.interrupted
+        return sibling
 
     def candidate(self, release: Release) -> Candidate:
         return Candidate(release.version, lambda: self.subject.provide([release]), release)
@@ -67,9 +77,7 @@ class Stepper:
         for _ in range(self.question.repeat):
             step = self._once(candidate, cold or self.question.cold)
             self.steps.append(step)
-            print(
-                f"{self.question.package} {step.short_label}{note}: {step.words}", file=sys.stderr, flush=True
-            )
+            sys.stderr.write(f"{self.question.package} {step.short_label}{note}: {step.words}\n")
             if step.behaviour != PASSED:
                 break
         return step
@@ -90,7 +98,8 @@ class Stepper:
     def _run(self, candidate: Candidate, provision: Provision, cold: bool) -> Step:
         self.workspace.renew()
         job = self._job(provision)
-        outcome = with_provision(run(job, None if cold else self._servers), provision, self.subject.pins)
+        outcome = run(job, None if cold else self._servers, interrupted=self.interrupted)
+        outcome = with_provision(outcome, provision, self.subject.pins)
         behaviour, number = self._behaviour(outcome, candidate, job), None
         if behaviour == PASSED and self.question.check:
             behaviour = self._check(self.question.check, job)
@@ -152,9 +161,8 @@ class Stepper:
 
     def _check(self, command: str, job: Job) -> Behaviour:
         # As a job of its own, for the deadline and the clean-up.
-        outcome = run(
-            make_job(self._shell, args=[command], cwd=job.cwd, timeout=job.timeout, env={"PWD": job.cwd})
-        )
+        check = make_job(self._shell, args=[command], cwd=job.cwd, timeout=job.timeout, env={"PWD": job.cwd})
+        outcome = run(check, interrupted=self.interrupted)
         code, output = outcome.ranks[0].exit_code, outcome.ranks[0].output.strip().rpartition("\n")[2]
         if code in _CANNOT_START:
             raise UsageError(f"--check cannot be run: {output}")

@@ -57,8 +57,6 @@ def make_job(
     kwargs: Mapping[str, object] | None = None,
     cwd: str | os.PathLike[str] | None = None,
 ) -> Job:
-    if sys.platform != "linux":
-        raise UsageError(f"ranks can be watched on Linux only, not on {sys.platform}")
     if backend is not None and backend not in BACKENDS:
         raise UsageError(f"unknown backend {backend!r}: {suggestion(backend, BACKENDS)}")
     if isinstance(args, str):

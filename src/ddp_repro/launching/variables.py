@@ -1,9 +1,11 @@
 """The environment that all processes of a job share."""
 
+import json
 import os
 from collections.abc import Mapping
+from pathlib import Path
 
-from ..inrank.ddp_inrank import IMPORT_ROOT
+from ..inrank.ddp_inrank import IMPORT_ROOT, LAUNCH_INDEX, PACKAGES, RUN_FOLDER
 from .job import Job
 
 _LAUNCHER_NAMES = {
@@ -24,6 +26,12 @@ _LAUNCHER_PREFIXES = (
     "DDP_REPRO_",
 )
 _ON_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "TP_SOCKET_IFNAME": "lo"}
+_USUAL_PACKAGES = ("torch", "lightning", "pytorch-lightning", "lightning-fabric", "torchmetrics")
+
+
+def observer_variables(folder: Path, launch: int, packages: Mapping[str, str]) -> dict[str, str]:
+    modules = {**{name: name.replace("-", "_") for name in _USUAL_PACKAGES}, **packages}
+    return {RUN_FOLDER: str(folder), LAUNCH_INDEX: str(launch), PACKAGES: json.dumps(modules)}
 
 
 def without_launcher_variables(env: Mapping[str, str]) -> dict[str, str]:

@@ -10,7 +10,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-Status = Literal["passed", "failed", "hung", "timed_out"]
+Status = Literal["passed", "failed", "hung", "timed_out", "running"]
+"""Only a job that is inspected on a cluster can still be running."""
 
 _LIBRARY_FILE = re.compile(
     r"^<|/lib(64)?/python3\.\d+t?/(?!site-packages|dist-packages)"
@@ -49,6 +50,8 @@ class Error(Struct, frozen=True):
 class Rank(Struct, frozen=True, kw_only=True):
     rank: int
     status: Status
+    node: str | None = None
+    """On a cluster, its machine."""
     world_size: int | None = None
     backend: str | None = None
     versions: dict[str, str] = {}
@@ -98,6 +101,10 @@ class Outcome(Struct, frozen=True, kw_only=True):
     """Processes that only started ranks: torchrun, or the parent of ddp_spawn."""
     missing: tuple[int, ...] = ()
     """Ranks that others expected, and that nobody started."""
+    missing_nodes: tuple[str, ...] = ()
+    still_for: float = 0.0
+    """On a cluster: for how long every look has found each rank in the same place."""
+    notes: tuple[str, ...] = ()
     changes: tuple[Change, ...] = ()
     """What had to change besides the pinned packages."""
     unmet: tuple[str, ...] = ()

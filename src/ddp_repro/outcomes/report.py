@@ -10,6 +10,9 @@ from .model import Change, Error, Frame, Outcome, Rank, Stack
 
 _OUTPUT_LINES = 15
 _CHANGES = 6
+_SPANS = 8
+_NODES = 4
+_GROUPS_IN_FULL, _GROUPS_IN_A_LINE = 3, 5
 _INNERMOST_FRAMES = 4
 _CONTROL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -23,6 +26,8 @@ def headline(outcome: Outcome) -> str:
         return f"{start} on {len(outcome.ranks)} rank{'s' * (len(outcome.ranks) != 1)}"
     if outcome.status == "hung":
         return f"{start}: no rank can go on"
+    if outcome.status == "running":
+        return start
     return f"{start}: the deadline came while the job might still have gone on"
 
 
@@ -32,9 +37,14 @@ def report(outcome: Outcome, whole_output: bool = False) -> str:
         *(_outputs(outcome.launchers, "launcher of ", None) if whole_output else ()),
         *(_outputs(outcome.ranks, "", None) if whole_output else ()),
         headline(outcome),
-        *(_group(ranks, outcome, "") for ranks in _fold(outcome.ranks, outcome)),
-        *(_group([one], outcome, "the launcher of ") for one in outcome.launchers if _is_at_fault(one)),
+        *_groups(outcome.ranks, outcome, ""),
+        *_groups(
+            [one for one in outcome.launchers if _is_at_fault(one) or not outcome.ranks],
+            outcome,
+            "the launcher of ",
+        ),
         *([f"{name_ranks(outcome.missing)} never came: nobody started it"] if outcome.missing else ()),
+        "\n".join(outcome.notes),
         *(() if whole_output else _outputs(_with_telling_output(outcome), "", _OUTPUT_LINES)),
         _setting(outcome),
         outcome.changes and f"also changed: {name_changes(outcome.changes)}",
@@ -46,8 +56,14 @@ def report(outcome: Outcome, whole_output: bool = False) -> str:
 def name_ranks(numbers: Iterable[int]) -> str:
     ordered = sorted(numbers)
     runs = [[n for _, n in run] for _, run in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0])]
-    spans = (f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
-    return f"rank{'s' * (len(ordered) > 1)} {', '.join(spans)}"
+    spans = (f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs[:_SPANS])
+    more = sum(map(len, runs[_SPANS:]))
+    return f"rank{'s' * (len(ordered) > 1)} {', '.join(spans)}" + f" and {more} more" * bool(more)
+
+
+def name_nodes(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:_NODES]) + f" and {len(distinct) - _NODES} more" * (len(distinct) > _NODES)
 
 
 def name_changes(changes: Sequence[Change]) -> str:
@@ -68,9 +84,22 @@ def _fold(ranks: Sequence[Rank], outcome: Outcome) -> list[list[Rank]]:
         groups[rank.status, rank.echo, what, rank.stack, rank.note].append(rank)
     first = outcome.cause.rank if outcome.cause else None
     ordered = [sorted(group, key=lambda rank: rank.rank != first) for group in groups.values()]
+    # The odd one out is the likeliest to hold the others up.
     return sorted(
-        ordered, key=lambda g: (g[0].rank != first, g[0].status == "passed", not _is_at_fault(g[0]))
+        ordered, key=lambda g: (g[0].rank != first, g[0].status == "passed", not _is_at_fault(g[0]), len(g))
     )
+
+
+def _groups(ranks: Sequence[Rank], outcome: Outcome, prefix: str) -> Iterator[str]:
+    groups, named = _fold(ranks, outcome), _GROUPS_IN_FULL + _GROUPS_IN_A_LINE
+    yield from (_group(group, outcome, prefix) for group in groups[:_GROUPS_IN_FULL])
+    # The largest of the rest tell most about the job.
+    rest = sorted(groups[_GROUPS_IN_FULL:], key=len, reverse=True)
+    lines = [_group(group, outcome, prefix).partition("\n")[0] for group in rest[:_GROUPS_IN_A_LINE]]
+    if len(groups) > named:
+        others = name_ranks(rank.rank for group in rest[_GROUPS_IN_A_LINE:] for rank in group)
+        lines.append(f"{prefix}{others}: in {len(groups) - named} other places, which --json gives")
+    yield "\n".join(lines)
 
 
 def _without_numbers(message: str) -> str:
@@ -79,7 +108,8 @@ def _without_numbers(message: str) -> str:
 
 def _group(ranks: Sequence[Rank], outcome: Outcome, prefix: str) -> str:
     rank, many = ranks[0], len(ranks) > 1
-    who = prefix + name_ranks(each.rank for each in ranks)
+    nodes = name_nodes(each.node for each in ranks if each.node)
+    who = prefix + name_ranks(each.rank for each in ranks) + f" (on {nodes})" * bool(nodes)
     if rank.status == "passed":
         if outcome.status == "passed" and not rank.note:
             return ""
@@ -89,7 +119,7 @@ def _group(ranks: Sequence[Rank], outcome: Outcome, prefix: str) -> str:
     if rank.error:
         shown = f" (rank {rank.rank} is shown)" if many else ""
         return f"{who} failed{_when(rank)}{shown}\n" + indent("\n".join(_error(rank.error)), "  ")
-    verb = ("wait" if many else "waits") if rank.status == "hung" else ("were" if many else "was")
+    verb = {"hung": ("waits", "wait"), "running": ("is", "are")}.get(rank.status, ("was", "were"))[many]
     lines = [f"{who} {verb} {_place(rank.stack)}" + (f": {rank.note}" if rank.note else "")]
     absent = {other.rank for other in outcome.ranks} - {each.rank for each in ranks}
     if outcome.status == "hung" and absent:
@@ -174,4 +204,6 @@ def _setting(outcome: Outcome) -> str:
         {f"{rank.backend}, world size {rank.world_size}" for rank in outcome.ranks if rank.backend}
     )
     versions = ", ".join(f"{name} {version}" for name, version in outcome.versions.items())
-    return "; ".join(filter(None, [*groups, versions, "warm start" if outcome.warm else "cold start"]))
+    on_cluster = any(rank.node for rank in (*outcome.ranks, *outcome.launchers))
+    start = "" if on_cluster else "warm start" if outcome.warm else "cold start"
+    return "; ".join(filter(None, [*groups, versions, start]))

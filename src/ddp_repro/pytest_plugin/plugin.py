@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from ..errors import require_linux
+
 if TYPE_CHECKING:
     from .runner import Runner
 
@@ -45,6 +47,7 @@ def ddp(pytestconfig: pytest.Config) -> Runner:
 
 def runner_of(config: pytest.Config) -> Runner:
     if _RUNNER not in config.stash:
+        require_linux()
         from .runner import Runner
 
         config.stash[_RUNNER] = Runner(config)

@@ -3,6 +3,7 @@
 `test_<id>.py` finds its bug in `scripts/<id>.py` beside it.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,6 +30,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--ddp-env", metavar="NAME", help="fail unless ranks import this matrix environment's versions"
     )
     group.addoption("--ddp-json", metavar="FILE", type=Path, help="write the verdicts to this file")
+    group.addoption("--ddp-gpu", action="store_true", help="run only the nccl forms; too few GPUs is a skip")
     group.addoption(
         "--ddp-compare", action="store_true", help="run each repro warm and cold; the verdicts must agree"
     )
@@ -80,10 +82,20 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     except UsageError as error:
         raise pytest.Collector.CollectError(str(error)) from None
     if "case" in metafunc.fixturenames:
-        on_gpu = [
-            Trial(bug, t.name, gpu=True) for t in trials if t.gpus_needed and t.gpus_needed <= gpu_count()
-        ]
+        most = math.inf if metafunc.config.getoption("ddp_gpu") else gpu_count()
+        on_gpu = [Trial(bug, t.name, gpu=True) for t in trials if t.gpus_needed and t.gpus_needed <= most]
         metafunc.parametrize("case", trials + on_gpu, ids=lambda trial: trial.name + "-gpu" * trial.gpu)
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if config.getoption("ddp_gpu"):
+        config.hook.pytest_deselected(items=[item for item in items if not _is_on_gpu(item)])
+        items[:] = filter(_is_on_gpu, items)
+
+
+def _is_on_gpu(item: pytest.Item) -> bool:
+    case = item.callspec.params.get("case") if hasattr(item, "callspec") else None
+    return isinstance(case, Trial) and case.gpu
 
 
 def _bug_of(test_file: Path) -> Bug:

@@ -45,7 +45,7 @@ def conclude(
     launchers = tuple(_rank(numbers[process], [process], ending, started) for process in launching)
     # torchrun exits with 1 over an abort that has no bearing on the script.
     excused = any(process.aborted_in_shutdown for process in processes) and not launches[0].is_rank
-    cause = _first_failure(ranks, () if excused else launchers)
+    cause = first_failure(ranks, () if excused else launchers)
     status: Status = "failed" if cause else _unfinished(ending) if ending.how != "ended" else "passed"
     if status == "passed" and (cause := _not_one_group(ranks, nodes)):
         status = "failed"
@@ -168,7 +168,7 @@ def _is_echo(process: Process, error: Error, when: float) -> bool:
     return bool(lost_peer or told_to_end or error.type in _RELAYED)
 
 
-def _first_failure(ranks: Sequence[Rank], launchers: Sequence[Rank]) -> Cause | None:
+def first_failure(ranks: Sequence[Rank], launchers: Sequence[Rank]) -> Cause | None:
     failures = [
         (
             (rank.echo, number is None, rank.seconds or 0.0),

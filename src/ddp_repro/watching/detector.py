@@ -24,6 +24,8 @@ class _Look:
 
 class Detector:
     def __init__(self, folder: Path, processes: Processes) -> None:
+        self.bystanders: set[int] = set()
+        """Descendants of a keeper that are no part of the job."""
         self._folder = folder
         self._processes = processes
         self._first: _Look | None = None
@@ -65,9 +67,9 @@ class Detector:
 
     def _pids(self, keepers: Iterable[int]) -> list[int]:
         tree = probe.living_descendants(keepers)
-        proxies = {proxy for proxy, rank in self._processes.proxies.items() if rank in tree}
+        others = self.bystanders | {proxy for proxy, rank in self._processes.proxies.items() if rank in tree}
         return [
-            pid for pid, state in tree.items() if pid not in proxies and state.name not in _PASSIVE_PROGRAMS
+            pid for pid, state in tree.items() if pid not in others and state.name not in _PASSIVE_PROGRAMS
         ]
 
     def _roles(self, pids: list[int], horizon: float) -> dict[int, Role] | None:

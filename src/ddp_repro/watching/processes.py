@@ -1,6 +1,6 @@
 """All that is known about a job's processes, put together from their events and their keepers' news."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from signal import SIGABRT
 
@@ -25,6 +25,7 @@ class Process:
     """What it told torch.distributed."""
     world_size: int | None = None
     backend: str | None = None
+    joined_at: float | None = None
     meeting: Meeting | None = None
     at_meeting: bool = False
     versions: dict[str, str] = field(default_factory=dict)
@@ -112,6 +113,14 @@ class Processes:
             process.exit_code = process.exit_code if process.exit_code is not None else code
             process.ended_at = min(when, process.ended_at or when)
 
+    def forget(self, living: Collection[int], most_ended: int) -> None:
+        """For a job that runs for days: drops dead helpers, and the oldest of the ranks that ended."""
+        ended = [process for process in self if process.ended_at is not None and not process.is_root]
+        for process in ended[:-most_ended]:
+            del self._counted[process]
+        self._by_pid = {pid: p for pid, p in self._by_pid.items() if pid in living or p in self._counted}
+        self.scratch_folders.clear()
+
     def apply(self, event: Event) -> None:
         if event.kind == "exited":
             if event.pid not in self.proxies:  # its keeper has the exact time
@@ -138,7 +147,7 @@ class Processes:
                 process.at_meeting = False
             case "joined":
                 process.claimed_rank, process.world_size = event.rank, event.world_size
-                process.backend = event.backend
+                process.backend, process.joined_at = event.backend, process.joined_at or event.time
             case "scratch":
                 self.scratch_folders.append(event.folder)
             case "returned":

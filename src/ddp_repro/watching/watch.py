@@ -1,9 +1,8 @@
 """Follows a running job until it ends, is stuck, or runs out of time."""
 
-import os
 import time
-from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 
 from ..inrank.ddp_inrank import EVENTS
 from ..inrank.ddp_inrank.observing.threads import DUMP_SIGNAL
@@ -14,20 +13,14 @@ from .conclusion import Ending
 from .detector import Detector
 from .events import EventReader
 from .leftovers import trim_outputs
-from .processes import Process, Processes
+from .processes import Processes
+from .pulse import Pulse
 
 _TICK = 0.1
-_QUIET_CPU_SHARE = 0.25
 _LONGEST_SERVER_START = 120.0
 _SHORTEST_HORIZON, _LONGEST_HORIZON = 30.0, 1200.0  # torch's default timeout, 1800 s, lies beyond
 # Lightning looks at its children every 5 s.
 _REACTION_TIME = {"script": 8.0, "torchrun": 3.0, "env": 3.0, "slurm": 3.0}
-
-
-@dataclass(frozen=True)
-class _CpuReading:
-    time: float
-    seconds: float
 
 
 class Watch:
@@ -39,15 +32,17 @@ class Watch:
         self._reaction_time = _REACTION_TIME[job.launcher]
         self._deadline = time.monotonic() + job.timeout
         self._end_by = min(end_by, self._deadline + _LONGEST_SERVER_START)
-        self._cpu: dict[Process, _CpuReading] = {}
+        self._pulse = Pulse(processes)
 
-    def until_the_end(self) -> Ending:
+    def until_the_end(self, interrupted: Event | None = None) -> Ending:
         with open(self._folder / EVENTS, "rb", buffering=0) as log:
             events = EventReader(log)
             failure_seen = False
             while True:
                 self._wait()
-                quiet = self._refresh(events)
+                if interrupted and interrupted.is_set():
+                    raise KeyboardInterrupt
+                quiet = self._pulse.take(events)
                 now = time.monotonic()
                 if self._processes.all_ended:
                     return Ending("ended", now)
@@ -74,37 +69,6 @@ class Watch:
         self._keepers.serve(_TICK)
         if for_server:  # a server's start is not the job's time
             self._deadline += time.monotonic() - began
-
-    def _refresh(self, events: EventReader) -> bool:
-        """Bring the processes up to date, and tell whether they all seem to be waiting."""
-        # States first: whatever a process said before it died is then among the events.
-        states = {process: probe.state_of(process.pid) for process in self._processes.running_ranks()}
-        news = events.new_events()
-        for event in news:
-            self._processes.apply(event)
-        quiet = [self._note(process, state) for process, state in states.items()]
-        return all(quiet) and not news and self._processes.all_started
-
-    def _note(self, process: Process, state: probe.State | None) -> bool:
-        now = time.monotonic()
-        if state is None or state.dead:
-            self._note_death(process, state, now)
-            return False
-        process.stopped = state.letter in "Tt"
-        last = self._cpu.get(process)
-        self._cpu[process] = _CpuReading(now, state.cpu_seconds)
-        return last is not None and state.cpu_seconds - last.seconds <= _QUIET_CPU_SHARE * max(
-            now - last.time, _TICK
-        )
-
-    def _note_death(self, process: Process, state: probe.State | None, now: float) -> None:
-        if state:
-            self._processes.exited(process.pid, os.waitstatus_to_exitcode(state.wait_status), now)
-            return
-        # Whoever reaped it is about to say how it ended.
-        process.vanished_at = process.vanished_at or now
-        if now - process.vanished_at > 2 and not process.is_root:
-            self._processes.exited(process.pid, None, process.vanished_at)
 
     def _take_last_stacks(self) -> None:
         running = [process for process in self._processes.running_ranks() if not process.stopped]

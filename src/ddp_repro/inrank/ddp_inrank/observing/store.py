@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from contextlib import suppress
@@ -43,9 +44,9 @@ def _observe(module: Any) -> None:
         emit("meeting", meeting={**meeting, "stacks": threads.python_stacks()})
         try:
             with threads.creating_group(seconds):
-                if host in _LOOPBACK_NAMES and not is_server:
+                if _is_confined(host) and not is_server:
                     _await_listener(port, min(_LONGEST_POLL, seconds / 20))
-                elif host in _LOOPBACK_NAMES and takes_listener:
+                elif _is_confined(host) and takes_listener:
                     with suppress(OSError):  # torch then reuses its server, or names the taken port
                         kwargs["master_listen_fd"] = _listen_on_loopback(port)
                 return create(*args, **kwargs)
@@ -53,6 +54,12 @@ def _observe(module: Any) -> None:
             emit("met")
 
     module.TCPStore = TCPStore
+
+
+def _is_confined(host: object) -> bool:
+    """On a cluster, other nodes may reach a host that calls itself localhost."""
+    interfaces = {os.environ.get(f"{backend}_SOCKET_IFNAME") for backend in ("GLOO", "NCCL")}
+    return host in _LOOPBACK_NAMES and interfaces == {"lo"}
 
 
 def _listen_on_loopback(port: int) -> int:

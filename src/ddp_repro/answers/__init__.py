@@ -1,0 +1,1 @@
+"""What the catalogue can tell without running anything."""

@@ -1,0 +1,128 @@
+"""Matches other people's failures against the catalogue.
+
+Looser than a verdict, since their job reaches a bug by another way than its repro does.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..catalogue.index import all_bugs
+from ..catalogue.ranges import with_lightning, within
+from ..catalogue.record import Bug, Symptom
+from ..catalogue.symptoms import functions_of, in_order
+
+if TYPE_CHECKING:
+    from ..outcomes.model import Outcome
+
+_INNERMOST = 2
+_ENDS_A_WAIT = re.compile(r"KeyboardInterrupt|timed out|timeout", re.IGNORECASE)
+_HOOK = re.compile(r"on_\w+_(start|end)|\w+_step")
+_NOT_A_RANK = {"_worker_loop", "launch_agent"}
+_LONG_ENOUGH_STILL = 30.0
+# Where any rank stands while another is held up.
+_COMMON = {
+    "all_gather", "all_gather_object", "all_reduce", "backward", "barrier", "broadcast", "fit", "forward",
+    "broadcast_object_list", "optimizer_step", "reduce", "run", "training_step", "_engine_run_backward",
+}  # fmt: skip
+
+
+class Trace(NamedTuple):
+    functions: tuple[str, ...]
+    """The outermost first."""
+    error: str = ""
+    """Its type; none in a dump of a live process."""
+    message: str = ""
+
+    @property
+    def is_wait(self) -> bool:
+        if self.functions[0] == "_bootstrap" or _NOT_A_RANK.intersection(self.functions):
+            return False
+        return not self.error or bool(_ENDS_A_WAIT.search(f"{self.error} {self.message}"))
+
+
+@dataclass
+class _Candidate:
+    bug: Bug
+    symptom: Symptom
+    frames_matched: int = 0
+    waits_seen: set[Sequence[str]] = field(default_factory=set)
+    waits_elsewhere: bool = False
+
+    @cached_property
+    def waits(self) -> set[Sequence[str]]:
+        """Without the hook from which the repro happens to get there."""
+        recorded = (self.symptom.waits or {}).values()
+        return {calls[1:] if calls[1:] and _HOOK.fullmatch(calls[0]) else calls for calls in recorded}
+
+    def see(self, trace: Trace) -> None:
+        if self.waits:
+            if trace.is_wait:
+                found = [calls for calls in self.waits if in_order(calls, trace.functions)]
+                self.waits_seen.update(found)
+                self.waits_elsewhere |= not found
+        elif trace.error and _has_message(trace, self.symptom.message or ""):
+            through = self.symptom.through or ()
+            depths = range(min(_INNERMOST, len(through)), len(through) + 1)
+            matched = (depth for depth in depths if in_order(through[-depth:], trace.functions))
+            self.frames_matched = max([self.frames_matched, *matched])
+
+    def score(self, waiting: int) -> tuple[int, int] | None:
+        """`waiting` is the number of processes that were seen to wait."""
+        if self.frames_matched:
+            return 3, self.frames_matched
+        functions = [function for calls in self.waits_seen for function in calls]
+        if not set(functions) - _COMMON:
+            return None
+        if self.waits_seen == self.waits:
+            return (2, len(functions)) if len(self.waits_seen) > 1 or not self.waits_elsewhere else None
+        return (1, len(functions)) if waiting == 1 else None  # a dump of one rank is all that many have
+
+
+def _has_message(trace: Trace, pattern: str) -> bool:
+    # In a log, a message may be wrapped, and nothing marks its end.
+    forms = (trace.message, trace.message.partition("\n")[0], trace.message.replace("\n", " "))
+    return any(re.search(pattern, form) for form in forms)
+
+
+def match(traces: Iterable[Trace], bugs: Sequence[Bug], versions: Mapping[str, str]) -> list[Bug]:
+    """The best first. Known `versions` rule out the bugs that they do not have."""
+    candidates = [
+        _Candidate(bug, case.symptom)
+        for bug in bugs
+        for case in bug.record.case
+        if within(versions, {name: wanted for name, wanted in case.affects.items() if name in versions})
+    ]
+
+    @lru_cache(maxsize=256)  # most ranks say the same
+    def show_to_all(trace: Trace) -> None:
+        for candidate in candidates:
+            candidate.see(trace)
+
+    waiting = 0
+    for trace in traces:
+        waiting += trace.is_wait
+        show_to_all(trace)
+    scored = [(score, each.bug) for each in candidates if (score := each.score(waiting))]
+    scored.sort(key=lambda pair: pair[0], reverse=True)
+    # A weaker kind of match is explained by the stronger.
+    return list({bug.id: bug for score, bug in scored if score[0] == scored[0][0][0]}.values())
+
+
+def match_outcome(outcome: "Outcome") -> list[Bug]:
+    if outcome.status == "passed" or (outcome.status == "running" and outcome.still_for < _LONG_ENOUGH_STILL):
+        return []
+    versions = with_lightning(outcome.versions)
+    used = [bug for bug in all_bugs() if bug.record.case[0].package in versions]
+    return match(_traces_of(outcome), used, versions)
+
+
+def _traces_of(outcome: "Outcome") -> Iterator[Trace]:
+    for rank in (*outcome.ranks, *outcome.launchers):
+        if rank.error and not rank.echo and rank.error.stack:
+            yield Trace(tuple(functions_of(rank.error)), rank.error.type, rank.error.message)
+    for rank in outcome.ranks:
+        if rank.stack and not outcome.cause:
+            yield Trace(tuple(frame.function for frame in rank.stack))

@@ -1,0 +1,48 @@
+"""Where a bug stands on given versions. Only a run makes a version safe."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from packaging.version import Version
+
+from ..catalogue.ranges import outside, within
+from ..catalogue.record import Bug, Ranges
+from ..catalogue.results import Run
+
+
+class Standing(NamedTuple):
+    state: Literal["affected", "safe", "unmeasured"]
+    reason: str = ""
+    """Why it is unmeasured."""
+    conditions: tuple[str, ...] = ()
+    """What the state takes for granted about packages other than the one at fault."""
+    run: Run | None = None
+
+
+def standing(bug: Bug, name: str, runs: Sequence[Run], versions: Mapping[str, str]) -> Standing:
+    """Of one case. `versions` has the package at fault, and any others that are known."""
+    cases = bug.cases_named(name)
+    package = cases[0].package
+    release = f"{package} {versions[package]}"
+    needs = {other: wanted for other, wanted in bug.record.needs.items() if other != package}
+    if unmet := outside(versions, _known(needs, versions)):
+        return Standing("unmeasured", f"the repro needs {', '.join(unmet)}")
+    judged = [
+        run for run in runs if (run.case, run.package) == (name, package) and run.result != "untestable"
+    ]
+    wanted = Version(Version(versions[package]).public)
+    same = [run for run in judged if Version(run.release) == wanted]
+    applying = [case for case in cases if within(versions, _known(case.affects, versions))]
+    # The record and a run must agree: with other companions, the same release may behave otherwise.
+    agreeing = [run for run in same if (run.result == "shows") == bool(applying)]
+    ranges = {**needs, **(applying[0].affects if applying else {})}
+    conditions = tuple(other + wanted for other, wanted in ranges.items() if other != package and wanted)
+    if not agreeing:
+        return Standing(
+            "unmeasured", f"{release} was not run" + " with such companions" * bool(same), conditions
+        )
+    return Standing("affected" if applying else "safe", "", conditions, agreeing[-1])
+
+
+def _known(ranges: Ranges, versions: Mapping[str, str]) -> Ranges:
+    return {package: wanted for package, wanted in ranges.items() if package in versions}

@@ -1,0 +1,105 @@
+"""Which bugs an upgrade brings, takes away and leaves."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..catalogue.record import KINDS, Bug
+from ..catalogue.results import read_runs
+from .standing import Standing, standing
+from .text import advice, headline
+
+CHANGES = ("introduced", "unmeasured", "remaining", "fixed")
+"""A bug whose cases fare differently counts as the first of these that one of them has."""
+_BY_STATES = {
+    ("safe", "affected"): "introduced",
+    ("affected", "affected"): "remaining",
+    ("affected", "safe"): "fixed",
+    ("safe", "safe"): None,
+}
+
+
+class CaseChange(NamedTuple):
+    name: str
+    before: Standing
+    after: Standing
+
+    @property
+    def change(self) -> str | None:
+        return _BY_STATES.get((self.before.state, self.after.state), "unmeasured")
+
+
+@dataclass(frozen=True)
+class Entry:
+    bug: Bug
+    cases: list[CaseChange]
+    """Those that are not safe on both sides."""
+
+    @property
+    def change(self) -> str:
+        return next(change for change in CHANGES if any(case.change == change for case in self.cases))
+
+    @property
+    def conditions(self) -> list[str]:
+        sides = (side for case in self.cases for side in (case.before, case.after))
+        return list(dict.fromkeys(condition for side in sides for condition in side.conditions))
+
+    @property
+    def notes(self) -> Iterator[str]:
+        for case in self.cases:
+            which = f"case {case.name}: " * (len(self.bug.case_names) > 1)
+            if case.change == "unmeasured":
+                sides = {"before": case.before, "after": case.after}
+                known = (side.reason or f"{side.state} {when}" for when, side in sides.items())
+                yield which + "; ".join(dict.fromkeys(known))
+            elif case.change != self.change:
+                yield f"{which}{case.change}"
+        runs = [side.run for case in self.cases for side in (case.before, case.after) if side.run]
+        companions = sorted({f"{name} {version}" for run in runs for name, version in run.companions.items()})
+        if self.conditions and companions:
+            stand_in = " and a stand-in" * bool(self.bug.record.stand_in)
+            yield f"for {', '.join(self.conditions)}; run with {', '.join(companions)}{stand_in}"
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    before: Mapping[str, str]
+    after: Mapping[str, str]
+    entries: list[Entry]
+    """Silent bugs first."""
+    not_judged: list[Bug]
+    """Their package is neither given nor installed."""
+
+    def having(self, change: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.change == change]
+
+
+def compare(bugs: Sequence[Bug], before: Mapping[str, str], after: Mapping[str, str]) -> Upgrade:
+    entries, not_judged = [], []
+    for bug in sorted(bugs, key=lambda bug: (KINDS.index(bug.kinds[0]), bug.id)):
+        runs = read_runs(bug)
+        cases = [
+            CaseChange(name, standing(bug, name, runs, before), standing(bug, name, runs, after))
+            for name in bug.case_names
+            if bug.cases_named(name)[0].package in before
+        ]
+        if not cases:
+            not_judged.append(bug)
+        elif changing := [case for case in cases if case.change]:
+            entries.append(Entry(bug, changing))
+    return Upgrade(before, after, entries, not_judged)
+
+
+def tell_upgrade(upgrade: Upgrade) -> Iterator[str]:
+    for package, was in upgrade.before.items():
+        now = upgrade.after[package]
+        yield f"{package} {was}" + (f" → {now}" if now != was else ", unchanged")
+    for change in ("introduced", "fixed", "remaining", "unmeasured"):
+        if entries := upgrade.having(change):
+            yield f"\n{change.capitalize()} ({len(entries)})"
+        for entry in entries:
+            yield f"  {headline(entry.bug)}"
+            yield from (f"    {line}" for line in (*entry.notes, *advice(entry.bug)))
+    yield "\n" + ", ".join(f"{len(upgrade.having(change))} {change}" for change in CHANGES)
+    if packages := sorted({bug.record.case[0].package for bug in upgrade.not_judged}):
+        yield f"{len(upgrade.not_judged)} not judged, as {', '.join(packages)}: neither given nor installed"

@@ -1,0 +1,51 @@
+import shutil
+import time
+from pathlib import Path
+
+import click
+
+from ..errors import UsageError
+from .options import json_option
+from .run import print_outcome
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option(
+    "--dir",
+    "shared",
+    required=True,
+    type=click.Path(path_type=Path, readable=False),
+    metavar="DIR",
+    help="A folder that all nodes share.",
+)
+@click.option(
+    "--end-hung",
+    type=click.FloatRange(0),
+    metavar="S",
+    help="End the job once no rank has been able to go on for that long.",
+)
+@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
+def watch(shared: Path, end_hung: float | None, command: tuple[str, ...]) -> int:
+    """Run a command under srun, or around torchrun, and keep this node's view of it in DIR.
+
+    Output, signals and the exit code pass through. A job that --end-hung ended exits with 124.
+    """
+    from ..cluster.command import watch
+
+    if not shutil.which(command[0]):
+        raise UsageError(f"no program named {command[0]}")
+    return watch(command, shared, end_hung)
+
+
+@click.command()
+@click.argument("shared", type=click.Path(path_type=Path), metavar="DIR")
+@json_option
+def inspect(shared: Path, as_json: bool) -> int:
+    """Report on the job that `watch` follows in DIR, while it runs or afterwards.
+
+    Exits with 0 if it passed or is running, and 1 if not.
+    """
+    from ..cluster.merge import merge
+    from ..cluster.view import read_views
+
+    return print_outcome(merge(read_views(shared), time.time()), as_json)

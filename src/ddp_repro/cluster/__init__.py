@@ -1,0 +1,1 @@
+"""Jobs that Slurm or torchrun starts on several machines: watch and inspect."""

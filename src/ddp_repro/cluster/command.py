@@ -1,0 +1,145 @@
+"""Runs a watched command as if nothing stood between it and its launcher.
+
+This thread only passes on signals and waits. Whatever can block or fail happens in the watcher's.
+"""
+
+import ctypes
+import os
+import resource
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from ..errors import HarnessError
+from ..inrank.ddp_inrank import IMPORT_ROOT
+from ..inrank.ddp_inrank.starting.handover import die_by
+from ..inrank.ddp_inrank.starting.keeper import adopt_orphans
+from ..launching.folder import run_folder
+from ..launching.variables import observer_variables
+from .place import find_place
+from .scratch import Scratch
+from .watcher import LAST_WORDS, Exit, Signalled, Watcher, complain
+
+ENDED_AS_HUNG = 124
+_ENDING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
+_PASSED_ON = {*_ENDING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGABRT, signal.SIGXCPU}
+_LONGEST_FAREWELL = LAST_WORDS + 5  # the shared folder may not answer
+_PR_SET_PDEATHSIG = 1
+
+
+def watch(command: Sequence[str], shared: Path, end_hung: float | None) -> int:
+    with ExitStack() as stack:
+        try:
+            folder = stack.enter_context(run_folder(None))
+        except HarnessError as error:
+            complain(f"{error}; nothing is watched")
+            _restore_signals(set())
+            os.execvp(command[0], list(command))
+        scratch, place = Scratch(folder), find_place(command, os.environ)
+        adopt_orphans()
+        job = _start(command, folder)
+        watcher = Watcher(shared, scratch, place, job.pid, end_hung)
+        thread = threading.Thread(target=_follow, args=[watcher], daemon=True)
+        witness = stack.enter_context(_Witness(watcher))
+        thread.start()
+        job.returncode = code = _stand_for(job.pid, watcher, witness)
+        give_up = time.monotonic() + _LONGEST_FAREWELL
+        while thread.is_alive() and time.monotonic() < give_up:
+            thread.join(0.02)
+            _reap(watcher)
+    if watcher.ended_the_job:
+        return ENDED_AS_HUNG
+    if code < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {-code})
+        die_by(-code)
+    return code
+
+
+def _start(command: Sequence[str], folder: Path) -> subprocess.Popen[bytes]:
+    path = os.pathsep.join(filter(None, [IMPORT_ROOT, os.environ.get("PYTHONPATH")]))
+    env = {**os.environ, **observer_variables(folder, 0, {}), "PYTHONPATH": path}
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
+    prctl = ctypes.CDLL(None).prctl
+
+    def prepare() -> None:
+        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # the only way to pass SIGKILL on
+        _restore_signals(mask)
+
+    # MPI launchers hand their ranks open descriptors.
+    return subprocess.Popen(command, env=env, close_fds=False, preexec_fn=prepare)
+
+
+def _restore_signals(mask: set[int | signal.Signals]) -> None:
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _follow(watcher: Watcher) -> None:
+    try:
+        watcher.follow()
+    except Exception as error:
+        complain(f"watching stopped on {error!r}")
+
+
+def _stand_for(pid: int, watcher: Watcher, witness: "_Witness") -> int:
+    while True:
+        number = signal.sigwait({*_PASSED_ON, signal.SIGCHLD})
+        if number == signal.SIGCHLD:
+            if (code := _reap(watcher).get(pid)) is not None:
+                return code
+            continue
+        if number in _ENDING and signal.getsignal(number) != signal.SIG_IGN:
+            watcher.news.put(Signalled(signal.Signals(number).name, time.monotonic()))
+        if not witness.also_got(number):
+            os.kill(pid, number)
+
+
+def _reap(watcher: Watcher) -> dict[int, int]:
+    codes = {}
+    with suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            codes[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+            watcher.news.put(Exit(ended[0], codes[ended[0]], time.monotonic()))
+    return codes
+
+
+class _Witness:
+    """Tells whether a signal went to the whole job, as Ctrl-C does: the job must not get it twice.
+
+    It is an idle sibling of the command, whose signals are blocked and so stay pending.
+    """
+
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> "_Witness":
+        with suppress(OSError):
+            self._process = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+            self._watcher.detector.bystanders = {self._process.pid}
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.communicate()
+        self._process = None
+
+    def also_got(self, number: int) -> bool:
+        time.sleep(0.05)  # Slurm signals one process after another
+        try:
+            status = Path(f"/proc/{self._process and self._process.pid}/status").read_text()
+        except OSError:
+            return False
+        pending = int(status.partition("ShdPnd:")[2].split()[0], 16) >> (number - 1) & 1
+        if pending:
+            self.__exit__()
+            self.__enter__()
+        return bool(pending)

@@ -1,0 +1,103 @@
+"""Turns the views of one job into one outcome."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from ..outcomes.model import Outcome, Rank, Status
+from ..outcomes.report import name_nodes, name_ranks
+from ..watching.conclusion import first_failure
+from .attempts import end_of, latest_attempt, on_one_clock
+from .place import expand_node_list
+from .view import HEARTBEAT, View
+
+SHORTEST_HANG = 3.0
+END_HUNG = "--end-hung"
+_SILENCE = 6 * HEARTBEAT
+
+
+def merge(every_view: Sequence[View], now: float) -> Outcome:
+    latest = latest_attempt(every_view)
+    is_live = any(not view.ended and now - end_of(view) < _SILENCE for view in latest)
+    views = on_one_clock(latest)
+    start = min(view.start for view in views)
+    ranks = sorted((_placed(r, view, start) for view in views for r in view.ranks), key=lambda r: r.rank)
+    launchers = [_placed(one, view, start) for view in views for one in view.launchers]
+    everyone = (*ranks, *launchers)
+    ended_by = next((view.ended_by for view in views if view.ended_by), None)
+    # When a job is ended from outside, ranks that lose a peer first are no fault of its own.
+    only_echoes = bool(ended_by) and all(each.echo for each in everyone if each.error)
+    cause = None if only_echoes else first_failure(ranks, launchers)
+    unseen = sorted(set(range(max(view.expected_ranks for view in views))) - {rank.rank for rank in ranks})
+    never_met = all(view.joined_at is None for view in views)
+    missing_nodes = _missing_nodes(views)
+    # What no watcher sees may be working, or be yet to start.
+    sees_all = not (unseen or missing_nodes) or (never_met and (bool(ended_by) or not is_live))
+    is_hung = sees_all and stuck_together(views) >= SHORTEST_HANG
+    unfinished: Status = "hung" if is_hung else "running" if is_live and not ended_by else "timed_out"
+    finished = all(each.status == "passed" for each in everyone) and all(view.ended for view in views)
+    status: Status = "failed" if cause else "passed" if finished and not unseen else unfinished
+
+    def settled(rank: Rank) -> Rank:
+        if rank.status in ("hung", "timed_out") or (rank.error and only_echoes):
+            return replace(rank, status=unfinished, error=None, echo=False)
+        return rank
+
+    notes = [*_notes(views, status, ended_by)]
+    still = min((view.same_stacks_for for view in views if view.ended_by or not view.ended), default=0)
+    if status in ("running", "timed_out") and still >= HEARTBEAT:
+        notes.append(f"for the last {still:.0f} s, every look found each rank in the same place")
+    if missing_nodes:
+        notes.append(f"{name_nodes(missing_nodes)} never came: no watcher reports from there")
+    if unseen and not never_met:
+        notes.append(f"no watcher reports {name_ranks(unseen)}")
+    if len(every_view) > len(views):
+        notes.append(f"left out: {len(every_view) - len(views)} of the views, from earlier jobs")
+    return Outcome(
+        status=status,
+        seconds=round(max(map(end_of, views)) - start, 3),
+        cause=cause,
+        ranks=tuple(map(settled, ranks)),
+        launchers=tuple(map(settled, launchers)),
+        missing=tuple(unseen if never_met else ()),
+        missing_nodes=tuple(missing_nodes),
+        still_for=round(still, 1),
+        notes=tuple(notes),
+    )
+
+
+def stuck_together(views: Sequence[View]) -> float:
+    """For how long no watched node could move. One that is stuck alone may wait for a slow one."""
+    going = [view for view in views if view.ended_by or view.stuck or not view.ended]
+    spans = [(view.start + view.stuck[0], view.start + view.stuck[1]) for view in going if view.stuck]
+    if not spans or len(spans) < len(going):
+        return 0.0
+    last_exit = max((end_of(view) for view in views if view.ended and not view.stuck), default=0.0)
+    return min(until for _, until in spans) - max(last_exit, *(since for since, _ in spans))
+
+
+def _placed(rank: Rank, view: View, start: float) -> Rank:
+    seconds = None if rank.seconds is None else round(view.start - start + rank.seconds, 4)
+    return replace(rank, node=view.place.node, seconds=seconds)
+
+
+def _missing_nodes(views: Sequence[View]) -> list[str]:
+    places = [view.place for view in views]
+    came = {place.node for place in places}
+    if absent := [name for name in expand_node_list(places[0].node_list) if name not in came]:
+        return absent
+    count, indexes = max(place.node_count or 0 for place in places), {place.node_index for place in places}
+    if None in indexes:
+        return [f"{count - len(views)} of {count} nodes"] * (count > len(views))
+    return [f"node {index}" for index in range(count) if index not in indexes]
+
+
+def _notes(views: Sequence[View], status: Status, ended_by: str | None) -> Iterator[str]:
+    if ended_by and status != "passed":
+        yield f"{ended_by} then ended the job; the ranks are shown as they were before"
+    going, last = [view for view in views if not view.ended], max(map(end_of, views))
+    if silent := [view for view in going if last - end_of(view) > _SILENCE]:
+        nodes, seconds = name_nodes(view.place.node for view in silent), last - max(map(end_of, silent))
+        yield f"{nodes} went silent {seconds:.0f} s before the others: down, killed, or without the folder"
+    elif going and status == "timed_out" and not ended_by:
+        yield "the watchers went silent: the job was killed, or lost the folder"

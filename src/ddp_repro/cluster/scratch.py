@@ -1,0 +1,53 @@
+"""A watcher's private folder on its own node, which must not grow over days."""
+
+import os
+import time
+from pathlib import Path
+
+from ..inrank.ddp_inrank import EVENTS
+from ..watching import probe
+from ..watching.events import EventReader
+from ..watching.processes import Processes
+
+_BETWEEN_TIDYINGS = 20.0
+_MOST_EVENT_BYTES = 2**20
+_MOST_ENDED_RANKS = 64
+
+
+class Scratch:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._log = (folder / EVENTS).open("rb", buffering=0)
+        self._reader = EventReader(self._log)
+        self._next_tidying = 0.0
+
+    def events(self) -> EventReader:
+        return self._reader
+
+    def tidy(self, processes: Processes) -> None:
+        """Every DataLoader worker of every epoch leaves events and files."""
+        is_full = self._log.tell() > _MOST_EVENT_BYTES
+        if time.monotonic() < self._next_tidying and not is_full:
+            return
+        self._next_tidying = time.monotonic() + _BETWEEN_TIDYINGS
+        try:
+            if is_full:
+                self._renew_log(processes)
+            files = [file for file in self.folder.iterdir() if file.name.partition(".")[0].isdecimal()]
+            living = probe.living_descendants([os.getpid()]).keys()
+            processes.forget(living, _MOST_ENDED_RANKS)
+            wanted = {str(pid) for pid in (*living, *(process.pid for process in processes))}
+            for file in files:
+                if file.name.partition(".")[0] not in wanted:
+                    file.unlink()
+        except OSError:  # the disk is full, or a cleaner of old files was here
+            pass
+
+    def _renew_log(self, processes: Processes) -> None:
+        fresh = (self.folder / f"{EVENTS}.new").open("wb+", buffering=0)
+        os.replace(fresh.name, self.folder / EVENTS)
+        time.sleep(0.2)  # for a writer that has just opened the old one
+        for event in self._reader.new_events():
+            processes.apply(event)
+        self._log.close()
+        self._log, self._reader = fresh, EventReader(fresh)

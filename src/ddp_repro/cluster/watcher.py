@@ -1,0 +1,173 @@
+"""Follows one command's processes, for as long as they run, and keeps its view in the shared folder."""
+
+import os
+import random
+import sys
+import time
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import NamedTuple
+
+import psutil
+from msgspec.structs import replace
+
+from ..errors import UsageError
+from ..launching.launchers import Launch
+from ..outcomes.secrets import Secrets
+from ..watching import probe
+from ..watching.conclusion import Ending, conclude
+from ..watching.detector import Detector
+from ..watching.leftovers import collect_leftovers
+from ..watching.processes import Processes
+from ..watching.pulse import Pulse
+from .attempts import latest_attempt, on_one_clock
+from .merge import END_HUNG, SHORTEST_HANG, stuck_together
+from .place import Place
+from .scratch import Scratch
+from .view import HEARTBEAT, View, ViewFile, read_views
+
+_TICK, _BETWEEN_STACKS = 0.25, 2.0
+_HORIZON = 300.0  # as under `run`, with its default deadline
+_LONGEST_DEATH = 120.0  # a job that outlives a signal by more has shrugged it off
+LAST_WORDS = 3.0
+"""How long ranks may outlive the command before the watcher leaves."""
+
+
+class Exit(NamedTuple):
+    pid: int
+    code: int
+    time: float
+
+
+class Signalled(NamedTuple):
+    name: str
+    time: float
+
+
+class Watcher:
+    def __init__(
+        self, shared: Path, scratch: Scratch, place: Place, root: int, end_hung: float | None
+    ) -> None:
+        self.news: SimpleQueue[Exit | Signalled] = SimpleQueue()
+        self.ended_the_job = False
+        self._shared, self._scratch, self._place, self._end_hung = shared, scratch, place, end_hung
+        self._file = ViewFile(shared, place.node)
+        self._secrets = Secrets(os.environ.items())
+        self._processes = Processes(1)
+        self._processes.kept(root, 0, warm=False, proxy=0)
+        self._root = next(iter(self._processes))
+        self._pulse = Pulse(self._processes)
+        self.detector = Detector(scratch.folder, self._processes)
+        self._started = self._stacks_since = time.monotonic()
+        self._recent: deque[View] = deque([View(place=place, seconds=0.0)], maxlen=8)
+        self._before_signal: View | None = None
+        self._stuck: tuple[float, float] | None = None
+        self._written: object = None
+        self._next_write = self._next_stacks = self._next_poll = 0.0
+        self._complained = False
+
+    def follow(self) -> None:
+        while True:
+            self._take_news()
+            quiet = self._pulse.take(self._scratch.events())
+            now, left_at = time.monotonic(), self._root.ended_at
+            over = left_at is not None and (self._processes.all_ended or now > left_at + LAST_WORDS)
+            if self._before_signal and self._age > self._before_signal.seconds + _LONGEST_DEATH:
+                self._before_signal = None
+            view = self._before_signal or self._look(quiet)
+            self._publish(replace(view, seconds=self._age, ended=over))
+            if over:
+                return
+            if self._end_hung is not None and not self._before_signal:
+                self._end_if_hung(view, self._end_hung)
+            self._scratch.tidy(self._processes)
+
+    @property
+    def _age(self) -> float:
+        return time.monotonic() - self._started
+
+    def _take_news(self) -> None:
+        with suppress(Empty):
+            news = self.news.get(timeout=_TICK)
+            while True:
+                if isinstance(news, Exit):
+                    self._processes.exited(*news)
+                elif not self._before_signal:
+                    # The job may have had the signal a moment sooner.
+                    earlier = [v for v in self._recent if v.seconds < news.time - self._started - _TICK]
+                    self._before_signal = replace((earlier or [self._recent[0]])[-1], ended_by=news.name)
+                news = self.news.get_nowait()
+
+    def _look(self, quiet: bool) -> View:
+        processes = self._processes
+        if quiet and not any("nccl" in (process.backend or "") for process in processes):
+            self.detector.look([os.getpid()], _HORIZON)
+        else:
+            self.detector.reset()
+        if self.detector.stuck:
+            self._stuck = (self._stuck[0] if self._stuck else self._age, self._age)
+        else:
+            self._stuck = None
+        if self._age >= self._next_stacks:
+            self._next_stacks = self._age + _BETWEEN_STACKS
+            probe.ask(self._scratch.folder, processes.running_ranks(), patience=0.5)
+        collect_leftovers(self._scratch.folder, processes, self._secrets)
+        only_launches = self._place.is_torchrun or any(p.is_rank and not p.is_root for p in processes)
+        launch = Launch([], {}, self._place.task or 0, is_rank=not only_launches)
+        ending = Ending("ended" if processes.all_ended else "cut_short", time.monotonic())
+        outcome = conclude(processes, [launch], None, ending, self._started)
+        stacks = [rank.stack for rank in outcome.ranks]
+        if stacks != [rank.stack for rank in self._recent[-1].ranks] or not any(stacks):
+            self._stacks_since = ending.time
+        joins = [process.joined_at - self._started for process in processes if process.joined_at]
+        sizes = [p.world_size or (p.meeting.world_size if p.meeting else 0) for p in processes if p.is_rank]
+        view = View(
+            place=self._place,
+            seconds=self._age,
+            ranks=outcome.ranks,
+            # A launcher's exit code over an abort in shutdown is excused.
+            launchers=() if outcome.status == "passed" and outcome.ranks else outcome.launchers,
+            expected_ranks=max(sizes, default=0),
+            joined_at=min(joins, default=None),
+            stuck=self._stuck,
+            same_stacks_for=ending.time - self._stacks_since,
+        )
+        self._recent.append(view)
+        return view
+
+    def _publish(self, view: View) -> None:
+        stuck_for = view.stuck[1] - view.stuck[0] if view.stuck else 0.0
+        # Often at first, so that a hang soon shows; but a short wait for a peer is no news.
+        stage = int(min(stuck_for, 3 * SHORTEST_HANG) // (SHORTEST_HANG / 2))
+        statuses = [(each.status, bool(each.stack)) for each in (*view.ranks, *view.launchers)]
+        gist = (statuses, stage, view.expected_ranks, view.joined_at, view.ended, view.ended_by)
+        if gist != self._written or view.seconds >= self._next_write:
+            self._written, self._next_write = gist, view.seconds + HEARTBEAT
+            error = self._file.write(view if stage else replace(view, stuck=None), self._age)
+            if error and not self._complained:
+                self._complained = True
+                complain(f"cannot write to {self._shared} ({error.strerror})")
+
+    def _end_if_hung(self, own: View, patience: float) -> None:
+        if not own.stuck or own.stuck[1] - own.stuck[0] < patience or self._age < self._next_poll:
+            return
+        with suppress(UsageError):
+            views = on_one_clock(latest_attempt(read_views(self._shared)))
+            # Spread out, since every watcher of a large job reads every view.
+            self._next_poll = self._age + 1 + random.random() * len(views) / 10
+            joined = any(view.joined_at is not None for view in views)
+            sees_all = not joined or sum(len(view.ranks) for view in views) >= own.expected_ranks
+            if sees_all and stuck_together(views) >= max(patience, SHORTEST_HANG):
+                self._before_signal, self.ended_the_job = replace(own, ended_by=END_HUNG), True
+                self._publish(self._before_signal)
+                print("ddp-repro: no rank can go on, so the job is ended", file=sys.stderr)
+                for process in psutil.Process().children(recursive=True):
+                    with suppress(psutil.Error):
+                        process.kill()
+
+
+def complain(problem: str) -> None:
+    with suppress(OSError):
+        print(f"ddp-repro: {problem}; the job goes on", file=sys.stderr)

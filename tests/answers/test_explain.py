@@ -1,0 +1,184 @@
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tracemalloc
+
+import pytest
+from msgspec.structs import replace
+
+from ddp_repro.answers.logs import read_traces
+from ddp_repro.answers.matching import match, match_outcome
+from ddp_repro.catalogue.index import all_bugs, find_bug
+from ddp_repro.catalogue.trial import Trial
+
+BUGS = all_bugs()
+MESSAGE = "RuntimeError: No backend type associated with device type cpu"
+
+
+def explain(log):
+    data = log if isinstance(log, bytes) else log.encode()
+    return [
+        bug.id for bug in match(read_traces(io.TextIOWrapper(io.BytesIO(data), "utf-8", "replace")), BUGS, {})
+    ]
+
+
+def traceback(functions, error):
+    frames = (f'  File "/lib/{name}.py", line 7, in {name}\n    call()\n' for name in functions.split())
+    return f"Traceback (most recent call last):\n{''.join(frames)}{error}\n"
+
+
+def dump(*stacks):
+    return "".join(
+        f'Process {pid}: python\nThread {pid} (idle): "MainThread"\n'
+        + "".join(f"    {name} (lib/{name}.py:7)\n" for name in reversed(stack.split()))
+        + 'Thread 9 (idle): "Thread-1"\n    wait (threading.py:1)\n    _bootstrap (threading.py:2)\n'
+        for pid, stack in enumerate(stacks, 100)
+    )
+
+
+def prefixed(text, prefix):
+    return "".join(prefix + line for line in text.splitlines(keepends=True))
+
+
+def interleaved(*texts):
+    return "".join(map("".join, zip(*(text.splitlines(keepends=True) for text in texts), strict=True)))
+
+
+@pytest.fixture(scope="module")
+def real_log(ddp, tmp_path_factory):
+    outcome = ddp.run(find_bug("cpu_tensor_sync_dist").script, cwd=tmp_path_factory.mktemp("job"))
+    return re.sub(r"\[rank\d\]: ", "", outcome.ranks[outcome.cause.rank].output)
+
+
+PASTED = {
+    "plain": lambda log: log,
+    "crlf": lambda log: log.replace("\n", "\r\n"),
+    "utf-16": lambda log: log.encode("utf-16"),
+    "stray bytes": lambda log: b"\xff\x00\xc3(" + log.encode().replace(b"\n", b"\xfe\n"),
+    "colour": lambda log: re.sub(r'("[^"]*"|\d+|RuntimeError)', "\x1b[1;35m\\1\x1b[0m", log),
+    "no indent": lambda log: re.sub(r"(?m)^ +", "", log),
+    "timestamps": lambda log: prefixed(log, "2027-01-04T10:00:00Z [1,3]<stderr>:"),
+    "interleaved": lambda log: interleaved(prefixed(log, "[rank0]: "), prefixed(log, " 1: [rank1]: ")),
+    "interleaved without prefixes": lambda log: interleaved(log, log),
+    "progress bars": lambda log: log.replace("\n", "\n\rEpoch 0:  50%|██   | 1/2 [00:01<00:01]\r"),
+    "no last newline": lambda log: "x" * 10**7 + log.strip(),
+}
+
+
+@pytest.mark.parametrize("form", PASTED)
+def test_a_real_log_is_recognised_as_people_paste_it(real_log, form):
+    assert explain(PASTED[form](real_log)) == ["cpu_tensor_sync_dist"]
+
+
+@pytest.mark.parametrize("width", [60, 77, 100])
+def test_rich_boxes_are_read_at_any_width(ddp, script, width):
+    job = script(f"""
+        import lightning, runpy, sys
+        from rich.console import Console
+        from rich.traceback import install
+        install(console=Console(width={width}, force_terminal=True, stderr=True), max_frames=0)
+        sys.path.insert(0, "{find_bug("cpu_tensor_sync_dist").script.parent}")
+        runpy.run_module("cpu_tensor_sync_dist", run_name="__main__")
+    """)
+    log = ddp.run(job, ranks=2, cwd=job.parent).ranks[0].output
+    assert "│" in log
+    assert explain(log) == ["cpu_tensor_sync_dist"]
+
+
+def test_a_huge_log_is_streamed(real_log, tmp_path):
+    with (tmp_path / "log").open("w+") as log:
+        log.writelines(["INFO train.py:12 step 1 loss 0.5\n" * 30_000] * 100)
+        log.write(real_log)
+        log.seek(0)
+        tracemalloc.start()
+        matches = match(read_traces(log), BUGS, {})
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert [bug.id for bug in matches] == ["cpu_tensor_sync_dist"]
+    assert peak < (tmp_path / "log").stat().st_size / 4
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "",
+        MESSAGE,
+        traceback("main load", "KeyError: 'label'"),
+        traceback("main all_reduce", MESSAGE),
+        traceback("compute _sync_ddp all_reduce", "KeyError: 1") + traceback("main all_reduce", MESSAGE),
+        "[rank1]:[E ProcessGroupNCCL.cpp:563] Watchdog caught collective operation timeout: WorkNCCL("
+        "OpType=ALLREDUCE, Timeout(ms)=1800000) ran for 1800062 milliseconds before timing out.",
+        traceback("fit optimizer_step backward", "RuntimeError: NCCL communicator was aborted: timeout"),
+        traceback("fit barrier", "RuntimeError: Timed out waiting 1800000ms for recv operation to complete"),
+        dump("fit optimizer_step backward", "fit __next__ _get_data"),
+        dump("fit save_checkpoint barrier", "fit save_checkpoint barrier"),
+        dump("setup_distributed init_process_group _create_c10d_store", "main download"),
+    ],
+    ids=range(11),
+)
+def test_a_generic_failure_names_no_bug(log):
+    assert explain(log) == []
+
+
+@pytest.mark.parametrize(
+    ("log", "first"),
+    [
+        (traceback("on_train_epoch_end compute _sync_ddp all_reduce", MESSAGE), "cpu_tensor_sync_dist"),
+        (
+            dump("optimizer_step backward", "on_validation_end save_checkpoint barrier"),
+            "save_checkpoint_on_rank_zero",
+        ),
+        (dump("fit on_validation_end save_checkpoint barrier"), "save_checkpoint_on_rank_zero"),
+        (
+            dump("optimizer_step backward", "on_exception save_checkpoint barrier"),
+            "exception_checkpoint_hides_error",
+        ),
+        (
+            traceback("setup_distributed init_process_group _create_c10d_store", "KeyboardInterrupt"),
+            "stray_local_rank",
+        ),
+    ],
+    ids=range(5),
+)
+def test_another_way_into_a_bug_is_recognised(log, first):
+    assert explain(log)[0] == first
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("py-spy"), reason="py-spy needs root")
+def test_a_real_py_spy_dump_is_recognised(sandbox):
+    script = find_bug("stray_local_rank").script
+    job = sandbox.start(
+        "ddp_repro", "watch", "--dir=shared", sys.executable, script,
+        LOCAL_RANK="0", GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo",
+    )  # fmt: skip
+    sandbox.wait_until(lambda: "_create_c10d_store" in sandbox.cli("inspect", "shared").stdout)
+    (rank,) = (each for each in sandbox.processes() if each.cmdline()[1:2] == [str(script)])
+    dumped = subprocess.run(
+        ["py-spy", "dump", "--pid", str(rank.pid)], capture_output=True, check=True
+    ).stdout
+    job.kill()
+    job.communicate()
+    assert explain(dumped) == ["stray_local_rank"]
+
+
+def test_an_outcome_names_only_bugs_that_its_versions_have(ddp, tmp_path):
+    outcome = ddp.run_job(Trial(find_bug("cpu_tensor_sync_dist"), "reported").job(tmp_path))
+    older = tuple(replace(rank, versions={"pytorch-lightning": "2.0.8"}) for rank in outcome.ranks)
+    assert [bug.id for bug in match_outcome(outcome)] == ["cpu_tensor_sync_dist"]
+    assert match_outcome(replace(outcome, ranks=older)) == []
+
+
+def test_a_users_hung_script_is_told_its_bug_and_workaround(sandbox, lightning_script):
+    report = sandbox.cli("run", lightning_script("fit()"), "--env", "LOCAL_RANK=0").stdout
+    assert "Matches the known bug stray_local_rank" in report
+    assert "workaround: Unset LOCAL_RANK" in report
+
+
+def test_a_log_can_come_through_standard_input(real_log):
+    command = [sys.executable, "-m", "ddp_repro", "explain", "-", "--json"]
+    printed = subprocess.run(command, input=real_log, capture_output=True, text=True, check=True).stdout
+    assert json.loads(printed)["matches"] == ["cpu_tensor_sync_dist"]
