@@ -1,0 +1,69 @@
+# /// script
+# requires-python = ">=3.10,<3.12"
+# dependencies = ["torchmetrics==1.8.2", "torch==2.9.1"]
+#
+# [tool.uv]
+# exclude-newer = "2025-11-13T00:00:00Z"
+#
+# [tool.ddp-repro]
+# title = "A list state with dist_reduce_fx=None hangs when ranks update it unequally often"
+# url = "https://github.com/Lightning-AI/torchmetrics/issues/3336"
+# workaround = 'Declare the state with dist_reduce_fx="cat", or update equally often on every rank.'
+# needs = { torchmetrics = ">=0.11", torch = ">=1.13" }
+#
+# [[tool.ddp-repro.case]]
+# launch = { launcher = "env", nodes = [2] }
+# affects = { torchmetrics = "" }
+# symptom.waits.0 = ["sync", "_sync_dist", "gather_all_tensors", "barrier"]
+# symptom.waits.1 = ["all_reduce"]
+# ///
+"""`compute()` should cover all batches, even if one rank saw more of them than another.
+
+A list state without a reduction, like those of MeanAveragePrecision, takes one gather for each element.
+The rank with the shorter list goes on to its next collective, while the other waits in a further gather.
+Start it with `torchrun --nproc_per_node 2`.
+"""
+
+from __future__ import annotations
+
+import argparse
+
+import torch
+import torch.distributed as dist
+from torchmetrics import Metric
+
+BATCHES = [[[1.0], [2.0]], [[4.0]]]
+
+
+class Total(Metric):
+    full_state_update = False
+
+    def __init__(self, reduction: str | None) -> None:
+        super().__init__()
+        self.add_state("scores", default=[], dist_reduce_fx=reduction)
+
+    def update(self, scores: torch.Tensor) -> None:
+        self.scores.append(scores)
+
+    def compute(self) -> torch.Tensor:
+        return sum(scores.sum() for scores in self.scores)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workaround", action="store_true", help="reduce the state by concatenation")
+    args = parser.parse_args()
+
+    dist.init_process_group("gloo")
+    metric = Total("cat" if args.workaround else None)
+    for batch in BATCHES[dist.get_rank()]:
+        metric.update(torch.tensor(batch))
+    total = metric.compute().item()
+
+    gradient = torch.ones(1)
+    dist.all_reduce(gradient)  # Training goes on.
+    assert total == 7.0, f"the ranks saw 1, 2 and 4, but the total is {total}"
+
+
+if __name__ == "__main__":
+    main()
