@@ -162,7 +162,7 @@ class Index:
             self.publish("toylib", version, f"import threading\ndef work(): {body}")
 
     def answer(self, words, *more, code=0):
-        result = self.sandbox.cli(*words.split(), "--json", *more)
+        result = self.sandbox.cli(*words.split(), *more, "--json")
         assert result.returncode == code, result.stdout + result.stderr
         return json.loads(result.stdout)
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _INNERMOST = 2
 _ENDS_A_WAIT = re.compile(r"KeyboardInterrupt|timed out|timeout", re.IGNORECASE)
 _HOOK = re.compile(r"on_\w+_(start|end)|\w+_step")
-_NOT_A_RANK = {"_worker_loop", "launch_agent"}
+_NOT_A_RANK = {"_worker_loop", "launch_agent", "answer_forever"}  # the last is the observer's thread
 _LONG_ENOUGH_STILL = 30.0
 # Where any rank stands while another is held up.
 _COMMON = {

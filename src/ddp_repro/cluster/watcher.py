@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from ..errors import UsageError
 from ..launching.launchers import Launch
+from ..outcomes.model import Outcome
 from ..outcomes.secrets import Secrets
 from ..watching import probe
 from ..watching.conclusion import Ending, conclude
@@ -64,6 +65,7 @@ class Watcher:
         self._recent: deque[View] = deque([View(place=place, seconds=0.0)], maxlen=8)
         self._before_signal: View | None = None
         self._stuck: tuple[float, float] | None = None
+        self._last_stuck: tuple[float, float] | None = None
         self._written: object = None
         self._next_write = self._next_stacks = self._next_poll = 0.0
         self._complained = False
@@ -107,7 +109,7 @@ class Watcher:
         else:
             self.detector.reset()
         if self.detector.stuck:
-            self._stuck = (self._stuck[0] if self._stuck else self._age, self._age)
+            self._stuck = self._last_stuck = (self._stuck[0] if self._stuck else self._age, self._age)
         else:
             self._stuck = None
         if self._age >= self._next_stacks:
@@ -118,8 +120,8 @@ class Watcher:
         launch = Launch([], {}, self._place.task or 0, is_rank=not only_launches)
         ending = Ending("ended" if processes.all_ended else "cut_short", time.monotonic())
         outcome = conclude(processes, [launch], None, ending, self._started)
-        stacks = [rank.stack for rank in outcome.ranks]
-        if stacks != [rank.stack for rank in self._recent[-1].ranks] or not any(stacks):
+        stacks, last = [each.stack for each in outcome.ranks or outcome.launchers], self._recent[-1]
+        if stacks != [each.stack for each in last.ranks or last.launchers] or not any(stacks):
             self._stacks_since = ending.time
         joins = [process.joined_at - self._started for process in processes if process.joined_at]
         sizes = [p.world_size or (p.meeting.world_size if p.meeting else 0) for p in processes if p.is_rank]
@@ -131,11 +133,19 @@ class Watcher:
             launchers=() if outcome.status == "passed" and outcome.ranks else outcome.launchers,
             expected_ranks=max(sizes, default=0),
             joined_at=min(joins, default=None),
-            stuck=self._stuck,
+            stuck=self._stuck or self._stuck_until_a_peer_died(outcome),
             same_stacks_for=ending.time - self._stacks_since,
         )
         self._recent.append(view)
         return view
+
+    def _stuck_until_a_peer_died(self, outcome: Outcome) -> tuple[float, float] | None:
+        """A hung job is not ended on all nodes at the same instant."""
+        failed = [rank for rank in outcome.ranks if rank.error]
+        if not (self._last_stuck and failed and all(rank.echo for rank in failed)):
+            return None
+        first = min(rank.seconds or 0.0 for rank in failed)
+        return self._last_stuck if first - self._last_stuck[1] < _BETWEEN_STACKS else None
 
     def _publish(self, view: View) -> None:
         stuck_for = view.stuck[1] - view.stuck[0] if view.stuck else 0.0

@@ -88,7 +88,8 @@ class Stepper:
             step = self._run(candidate, provision, cold)
         except Unavailable as error:
             return Step(candidate.label, untestable(str(error)))
-        if needs := _suspects(step, provision):
+        is_the_known_bug = self.subject.trial and step.behaviour.key == SYMPTOM
+        if not is_the_known_bug and (needs := _suspects(step, provision)):
             with suppress(Unavailable):
                 again = self._run(candidate, provision.meeting([need.requirement for need in needs]), cold)
                 if again.behaviour.key != step.behaviour.key and not again.is_untestable:

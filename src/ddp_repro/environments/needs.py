@@ -44,6 +44,8 @@ def unmet_needs(package: Distribution, interpreter: Interpreter) -> list[Need]:
         if is_met(requirement, versions.get(name)):
             continue
         optional = not interpreter.applies(requirement)
+        if optional and name == "torch":  # only the version that its own tests use, at gigabytes each
+            continue
         if optional and not (name in versions and any(interpreter.applies(requirement, e) for e in extras)):
             continue
         of = f"{package.name} {package.version}"
@@ -67,7 +69,8 @@ def is_met(requirement: Requirement, installed: str | None) -> bool:
 def _too_new(requirement: Requirement, installed: str | None) -> bool:
     broken = [bound for bound in requirement.specifier if installed and not bound.contains(installed, True)]
     return bool(broken) and all(
-        bound.operator in ("<", "<=") and Version(installed or "0") >= Version(bound.version)
+        bound.operator in ("<", "<=", "==")
+        and Version(installed or "0") >= Version(bound.version.removesuffix(".*"))
         for bound in broken
     )
 

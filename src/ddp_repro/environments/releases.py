@@ -122,7 +122,6 @@ def _listed(name: str) -> list[Release]:
 
 
 def _links(name: str) -> Iterator[Any]:
-    from httpx import HTTPError
     from unearth import Link, PackageFinder, collector
 
     if os.environ.get("UV_OFFLINE", "").lower() in ("1", "true"):
@@ -137,7 +136,7 @@ def _links(name: str) -> Iterator[Any]:
             continue
         try:
             page = collector.fetch_page(session, link)
-        except (HTTPError, collector.LinkCollectError) as error:
+        except Exception as error:  # unearth lets through the errors of whichever HTTP client it uses
             if "(404)" in str(error) or ("(403)" in str(error) and "pytorch.org" in location):
                 continue
             raise HarnessError(f"the index at {link.redacted} cannot be reached: {error}") from None

@@ -49,7 +49,13 @@ def _observe(module: Any) -> None:
                 elif _is_confined(host) and takes_listener:
                     with suppress(OSError):  # torch then reuses its server, or names the taken port
                         kwargs["master_listen_fd"] = _listen_on_loopback(port)
-                return create(*args, **kwargs)
+                try:
+                    return create(*args, **kwargs)
+                except NotImplementedError:
+                    if "master_listen_fd" not in kwargs:
+                        raise
+                # From torch 2.4 to 2.7, only the older of the store's two servers takes a socket.
+                return create(*args, **{**kwargs, "use_libuv": False})
         finally:
             emit("met")
 
