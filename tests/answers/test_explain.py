@@ -115,10 +115,11 @@ def test_a_huge_log_is_streamed(real_log, tmp_path):
         traceback("fit optimizer_step backward", "RuntimeError: NCCL communicator was aborted: timeout"),
         traceback("fit barrier", "RuntimeError: Timed out waiting 1800000ms for recv operation to complete"),
         dump("fit optimizer_step backward", "fit __next__ _get_data"),
+        dump("fit advance _broadcast_sigterm_tensor broadcast"),
         dump("fit save_checkpoint barrier", "fit save_checkpoint barrier"),
         dump("setup_distributed init_process_group _create_c10d_store", "main download"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_generic_failure_names_no_bug(log):
     assert explain(log) == []

@@ -77,13 +77,17 @@ BATCH = "sbatch --wait --quiet -J train -N1 --ntasks-per-node=2 batch.sh"
         ("stray_local_rank", "slurm_one_task", "srun -J train -n1", {}),
         ("stray_local_rank", "slurm_one_task_per_node", "srun -J train -N1 --ntasks-per-node=1", {}),
         ("stray_local_rank", "slurm_interactive", "srun -J interactive -n1", {}),
+        ("slurm_overwrites_master_addr", "reported", "srun -J train -N1 --ntasks-per-node=2", {}),
+        ("torchrun_inside_slurm", "reported", "srun -J train -n1", {}),
     ],
     ids=lambda value: value if isinstance(value, str) and " " not in value else "",
 )
 def test_a_slurm_repro_gets_the_same_verdict(sandbox, slurm, bug_id, case, options, variables):
     bug = find_bug(bug_id)
     (sandbox.cwd / "batch.sh").write_text('#!/bin/sh\nexec "$@"\n')
-    slurm(options, *WATCH, "--end-hung=1", "--", sys.executable, bug.script, **variables).communicate()
+    torchrun = ["-m", "torch.distributed.run", "--nproc_per_node=2"] * bug_id.startswith("torchrun")
+    command = [sys.executable, *torchrun, bug.script]
+    slurm(options, *WATCH, "--end-hung=1", "--", *command, **variables).communicate()
     real = merge(read_views(sandbox.cwd / "shared"), now=0)
     simulated = json.loads(sandbox.cli("run", bug_id, "--case", case, "--json").stdout)
     is_shown = any(shows(real, each.symptom) for each in bug.cases_named(case))

@@ -26,6 +26,7 @@ _LONG_ENOUGH_STILL = 30.0
 _COMMON = {
     "all_gather", "all_gather_object", "all_reduce", "backward", "barrier", "broadcast", "fit", "forward",
     "broadcast_object_list", "optimizer_step", "reduce", "run", "training_step", "_engine_run_backward",
+    "advance", "_broadcast_sigterm_tensor",
 }  # fmt: skip
 
 
@@ -115,7 +116,7 @@ def match_outcome(outcome: "Outcome") -> list[Bug]:
     if outcome.status == "passed" or (outcome.status == "running" and outcome.still_for < _LONG_ENOUGH_STILL):
         return []
     versions = with_lightning(outcome.versions)
-    used = [bug for bug in all_bugs() if bug.record.case[0].package in versions]
+    used = [bug for bug in all_bugs() if versions.keys() >= set(bug.affected_packages)]
     return match(_traces_of(outcome), used, versions)
 
 

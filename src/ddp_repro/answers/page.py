@@ -49,8 +49,8 @@ def render_page(bugs: Sequence[Bug]) -> str:
     rows = defaultdict(list)
     for bug in ordered:
         for name in bug.case_names:
-            package = bug.cases_named(name)[0].package
-            rows[package].append(_row(bug, name, package, evidence[bug.id]))
+            for package in {case.package for case in bug.cases_named(name)}:
+                rows[package].append(_row(bug, name, package, evidence[bug.id]))
     grids = sorted((_Grid(*each) for each in rows.items()), key=lambda grid: -len(grid.rows))
     templates = Environment(
         loader=PackageLoader(__package__, "."),

@@ -20,27 +20,25 @@ class Standing(NamedTuple):
 
 
 def standing(bug: Bug, name: str, runs: Sequence[Run], versions: Mapping[str, str]) -> Standing:
-    """Of one case. `versions` has the package at fault, and any others that are known."""
-    cases = bug.cases_named(name)
-    package = cases[0].package
-    release = f"{package} {versions[package]}"
-    needs = {other: wanted for other, wanted in bug.record.needs.items() if other != package}
+    """Of one case. `versions` has a package at fault, and any others that are known."""
+    cases = [case for case in bug.cases_named(name) if case.package in versions]
+    at_fault = list(dict.fromkeys(case.package for case in cases))
+    needs = {other: wanted for other, wanted in bug.record.needs.items() if other not in at_fault}
     if unmet := outside(versions, _known(needs, versions)):
         return Standing("unmeasured", f"the repro needs {', '.join(unmet)}")
-    judged = [
-        run for run in runs if (run.case, run.package) == (name, package) and run.result != "untestable"
-    ]
-    wanted = Version(Version(versions[package]).public)
-    same = [run for run in judged if Version(run.release) == wanted]
     applying = [case for case in cases if within(versions, _known(case.affects, versions))]
-    # The record and a run must agree: with other companions, the same release may behave otherwise.
-    agreeing = [run for run in same if (run.result == "shows") == bool(applying)]
     ranges = {**needs, **(applying[0].affects if applying else {})}
-    conditions = tuple(other + wanted for other, wanted in ranges.items() if other != package and wanted)
-    if not agreeing:
-        return Standing(
-            "unmeasured", f"{release} was not run" + " with such companions" * bool(same), conditions
-        )
+    conditions = tuple(other + wanted for other, wanted in ranges.items() if other not in at_fault and wanted)
+    judged = [run for run in runs if run.case == name and run.result != "untestable"]
+    # One package is enough to be affected, but each must have been run to be safe.
+    for package in [applying[0].package] if applying else at_fault:
+        release = Version(Version(versions[package]).public)
+        same = [run for run in judged if Version(run.versions[package]) == release]
+        # With other companions, the same release may behave otherwise.
+        agreeing = [run for run in same if (run.result == "shows") == bool(applying)]
+        if not agreeing:
+            reason = f"{package} {versions[package]} was not run" + " with such companions" * bool(same)
+            return Standing("unmeasured", reason, conditions)
     return Standing("affected" if applying else "safe", "", conditions, agreeing[-1])
 
 

@@ -81,7 +81,7 @@ def compare(bugs: Sequence[Bug], before: Mapping[str, str], after: Mapping[str, 
         cases = [
             CaseChange(name, standing(bug, name, runs, before), standing(bug, name, runs, after))
             for name in bug.case_names
-            if bug.cases_named(name)[0].package in before
+            if any(case.package in before for case in bug.cases_named(name))
         ]
         if not cases:
             not_judged.append(bug)

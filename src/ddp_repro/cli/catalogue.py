@@ -66,7 +66,9 @@ def _filtered(
     if package:
         if (name := canonicalize_name(package)) not in known:
             raise UsageError(f"no known bug depends on {package}: {suggestion(name, known)}")
-        bugs = [bug for bug in bugs if bug.record.case[0].package in with_lightning({name: ""})]
+        bugs = [
+            bug for bug in bugs if with_lightning({name: ""}).keys() & {c.package for c in bug.record.case}
+        ]
     return [
         bug
         for bug in bugs
