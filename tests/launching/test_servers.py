@@ -67,3 +67,10 @@ def test_open_files_do_not_grow(run_with_servers):
     for _ in range(20):
         run_with_servers()
     assert [process.num_fds() for process in holders] == before
+
+
+def test_a_branch_is_reused_although_torchs_import_sets_a_variable(run_with_servers, tmp_path):
+    with (tmp_path / "lib/torch/__init__.py").open("a") as torch:
+        torch.write("\nimport os; os.environ['TORCHINDUCTOR_CACHE_DIR'] = 'cache'")
+    unset = {"TORCHINDUCTOR_CACHE_DIR": None}
+    assert branch_of(run_with_servers(**unset)) == branch_of(run_with_servers(**unset))

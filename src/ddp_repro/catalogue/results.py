@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
@@ -77,8 +78,9 @@ def read_runs(bug: Bug) -> list[Run]:
 
 
 def stretches_of(runs: Iterable[Run]) -> list[list[Run]]:
-    """Neighbours that differ only in their release."""
-    return [list(alike) for _, alike in groupby(runs, lambda run: run._replace(release=""))]
+    """Neighbours that differ only in their release, and in numbers such as a rank or a random value."""
+    grouped = groupby(runs, lambda run: run._replace(release="", evidence=re.sub(r"\d+", "", run.evidence)))
+    return [list(alike) for _, alike in grouped]
 
 
 def write_runs(bug: Bug, runs: Iterable[Run]) -> None:
@@ -86,7 +88,7 @@ def write_runs(bug: Bug, runs: Iterable[Run]) -> None:
     latest = {(run.case, run.package, Version(run.release), *run.companions.items()): run for run in runs}
     ordered = [latest[key] for key in sorted(latest)]
     stretches = (
-        {**alike[0]._asdict(), "releases": " ".join(run.release for run in alike)}
+        {**alike[-1]._asdict(), "releases": " ".join(run.release for run in alike)}
         for alike in stretches_of(ordered)
     )
     lines = ",\n".join(json.dumps({f: each[f] for f in _FIELDS}, ensure_ascii=False) for each in stretches)

@@ -72,9 +72,10 @@ class Trunk:
     def _branch_for(
         self, key: tuple[list[str], list[str]], request: dict[str, Any], fds: list[int]
     ) -> Branch:
+        env = {**request["env"], **self.loaded["written"]}  # as a branch finds it after torch's import
         for branch in self.branches:
             loaded = branch.loaded
-            changed = preload.changed_variables(loaded, request["env"]) or preload.is_stale(loaded)
+            changed = preload.changed_variables(loaded, env) or preload.is_stale(loaded)
             if branch.key == key and not changed:
                 self.branches.remove(branch)
                 break
