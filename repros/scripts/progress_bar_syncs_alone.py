@@ -1,0 +1,80 @@
+# /// script
+# requires-python = ">=3.10,<3.12"
+# dependencies = ["lightning==2.2.5", "pytorch-lightning==2.2.5", "torch==2.2.2", "numpy<2", "setuptools<80"]
+#
+# [tool.uv]
+# exclude-newer = "2024-05-23T00:00:00Z"
+#
+# [tool.ddp-repro]
+# title = "The progress bar deadlocks with a collective in on_train_epoch_end"
+# url = "https://github.com/Lightning-AI/pytorch-lightning/issues/21264"
+# workaround = "Read trainer.callback_metrics on every rank before the collective, or turn the bar off."
+# needs = { lightning = ">=1.8.6", torch = ">=1.13" }
+#
+# [[tool.ddp-repro.case]]
+# launch = { launcher = "env", nodes = [2] }
+# affects = { lightning = "" }
+# symptom.waits.0 = ["on_train_epoch_end", "get_metrics", "compute", "_sync_ddp", "barrier"]
+# symptom.waits.1 = ["on_train_epoch_end", "all_gather"]
+# ///
+"""A collective that every rank calls in `on_train_epoch_end` should complete.
+
+Just before that hook, TQDMProgressBar reads the epoch's metrics, on rank 0 only. That reduces those logged
+with `sync_dist=True`, so the ranks start the reduction and the hook's collective in opposite orders.
+"""
+
+from __future__ import annotations
+
+import argparse
+
+import lightning.pytorch as pl
+import torch
+from lightning.pytorch.callbacks import TQDMProgressBar
+from torch.utils.data import DataLoader
+
+
+class Model(pl.LightningModule):
+    def __init__(self, workaround: bool) -> None:
+        super().__init__()
+        self.workaround = workaround
+        self.weight = torch.nn.Parameter(torch.zeros(1))
+        self.ranks: list[int] = []
+
+    def training_step(self, batch: torch.Tensor, batch_idx: int) -> torch.Tensor:
+        self.log("score", [1.0, 4.0][self.global_rank], on_step=False, on_epoch=True, sync_dist=True)
+        return self.weight.sum()
+
+    def on_train_epoch_end(self) -> None:
+        if self.workaround:
+            _ = self.trainer.callback_metrics  # Joins the reduction that rank 0's bar has begun.
+        self.ranks = self.all_gather(torch.tensor(self.global_rank)).tolist()
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return torch.optim.SGD(self.parameters(), lr=1.0)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workaround", action="store_true", help="read the metrics on every rank first")
+    args = parser.parse_args()
+
+    model = Model(args.workaround)
+    trainer = pl.Trainer(
+        accelerator="cpu",
+        devices=2,
+        strategy="ddp",
+        callbacks=[TQDMProgressBar()],
+        max_epochs=1,
+        logger=False,
+        enable_checkpointing=False,
+        enable_model_summary=False,
+    )
+    trainer.fit(model, DataLoader(range(4)))
+
+    score = trainer.callback_metrics["score"].item()
+    assert model.ranks == [0, 1], f"gathering the ranks gave {model.ranks}"
+    assert score == 2.5, f"the ranks logged 1 and 4, but their synced mean is {score}"
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,86 @@
+# /// script
+# requires-python = ">=3.10,<3.12"
+# dependencies = ["lightning==2.2.5", "pytorch-lightning==2.2.5", "torch==2.2.2", "numpy<2", "setuptools<80"]
+#
+# [tool.uv]
+# exclude-newer = "2024-05-23T00:00:00Z"
+#
+# [tool.ddp-repro]
+# title = "An IterableDataset that gives ranks different numbers of batches hangs"
+# url = "https://github.com/Lightning-AI/pytorch-lightning/issues/20404"
+# workaround = "Set limit_train_batches to the shortest rank's count, or cycle the data and set max_steps."
+# needs = { lightning = ">=1.8.6", torch = ">=1.13" }
+#
+# [[tool.ddp-repro.case]]
+# launch = { launcher = "env", nodes = [2] }
+# affects = { lightning = "<2.5.2" }
+# symptom.waits.0 = ["on_advance_end", "on_epoch_end", "compute", "_sync_ddp", "barrier"]
+# symptom.waits.1 = ["optimizer_step", "backward"]
+#
+# # From 2.5.2, each step begins with a broadcast.
+# [[tool.ddp-repro.case]]
+# launch = { launcher = "env", nodes = [2] }
+# affects = { lightning = ">=2.5.2" }
+# symptom.waits.0 = ["on_advance_end", "on_epoch_end", "compute", "_sync_ddp", "barrier"]
+# symptom.waits.1 = ["advance", "_broadcast_sigterm_tensor", "broadcast"]
+# ///
+"""An epoch over shards of different lengths should end, with the same weights on every rank.
+
+Each rank ends its epoch when its own shard runs out. Rank 0 then waits to reduce the epoch's metrics
+while rank 1 waits for it in the next training step.
+"""
+
+import argparse
+from typing import Iterator
+
+import lightning.pytorch as pl
+import torch
+from torch.utils.data import DataLoader, IterableDataset
+
+BATCHES = (2, 4)
+
+
+class Shard(IterableDataset):
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(BATCHES[torch.distributed.get_rank()]))
+
+
+class Model(pl.LightningModule):
+    def __init__(self) -> None:
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.zeros(1))
+
+    def training_step(self, batch: torch.Tensor, batch_idx: int) -> torch.Tensor:
+        loss = self.weight.sum()  # Each step lowers the weight by 1.
+        self.log("loss", loss, on_step=False, on_epoch=True, sync_dist=True)
+        return loss
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return torch.optim.SGD(self.parameters(), lr=1.0)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workaround", action="store_true", help="stop where the shortest shard ends")
+    args = parser.parse_args()
+
+    model = Model()
+    trainer = pl.Trainer(
+        accelerator="cpu",
+        devices=2,
+        strategy="ddp",
+        limit_train_batches=min(BATCHES) if args.workaround else None,
+        max_epochs=1,
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )
+    trainer.fit(model, DataLoader(Shard()))
+
+    first, second = model.all_gather(model.weight.detach()).flatten().tolist()
+    assert first == second <= -min(BATCHES), f"the ranks ended with the weights {first} and {second}"
+
+
+if __name__ == "__main__":
+    main()
