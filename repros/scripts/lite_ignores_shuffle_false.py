@@ -10,7 +10,7 @@
 # url = "https://github.com/Lightning-AI/pytorch-lightning/issues/15930"
 # fix = "https://github.com/Lightning-AI/pytorch-lightning/pull/15931"
 # workaround = "Give the loader a DistributedSampler(shuffle=False)."
-# needs = { lightning = ">=1.8.1,<2", torch = ">=1.13" }
+# needs = { lightning = ">=1.8.3.post2", torch = ">=1.13" }
 #
 # [[tool.ddp-repro.case]]
 # launch = { launcher = "env", nodes = [2] }
@@ -22,15 +22,19 @@
 """A loader with `shuffle=False` should keep its order when LightningLite shards it.
 
 Lite adds a distributed sampler without passing `shuffle` on, and that sampler shuffles by default.
-LightningLite is the forerunner of Fabric, and was removed in Lightning 2.0.
+From Lightning 2.0, this runs on its successor, Fabric.
 """
 
 from __future__ import annotations
 
 import argparse
 
-from lightning.pytorch.lite import LightningLite
 from torch.utils.data import DataLoader, DistributedSampler
+
+try:
+    from lightning.pytorch.lite import LightningLite
+except ImportError:
+    from lightning.fabric import Fabric as LightningLite
 
 DATA = range(10)
 

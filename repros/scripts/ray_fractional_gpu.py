@@ -26,7 +26,7 @@
 #
 # [[tool.ddp-repro.case]]
 # name = "direct"
-# affects = { ray-lightning = ">=0.2,<0.3" }
+# affects = { ray-lightning = "<0.3.0" }
 # symptom.type = "TypeError"
 # symptom.message = '''Device\(\): argument 'index' \(position 2\) must be int, not float'''
 # symptom.through = ["execute_remote", "_worker_setup", "torch_distributed_backend", "on_gpu", "root_device"]
@@ -34,7 +34,7 @@
 # [[tool.ddp-repro.case]]
 # name = "tune"
 # launch = { args = ["--tune"] }
-# affects = { ray-lightning = ">=0.2,<0.3" }
+# affects = { ray-lightning = "<0.3.0" }
 # symptom.type = "TypeError"
 # symptom.message = '''Device\(\): argument 'index' \(position 2\) must be int, not float'''
 # symptom.through = ["execute_remote", "_worker_setup", "torch_distributed_backend", "on_gpu", "root_device"]

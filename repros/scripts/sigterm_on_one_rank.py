@@ -13,7 +13,7 @@
 #
 # [[tool.ddp-repro.case]]
 # launch = { launcher = "env", nodes = [2] }
-# affects = { lightning = ">=2.0.0,<2.5.2" }
+# affects = { lightning = "<2.5.2" }
 # symptom.waits.0 = ["on_exception", "all_gather"]
 # symptom.waits.1 = ["optimizer_step", "backward"]
 #

@@ -21,7 +21,7 @@ _SIGNS = [
 _RANK = re.compile(r"\[(?:rank ?|default|\d+,)\d+\]:?(?:<std\w+>:)?|^\s*\d+: ")
 _FRAME = re.compile(r'\.py"?(?:, line |:)\d+[,:]? in (?:\w+\.)*([\w<>]+)')
 _WRAPPED_FRAME = re.compile(r"\d in ([\w<>]+)$")
-_PY_SPY_FRAME = re.compile(r"(?<!\S)([\w<>]+) \([^()\s][^()]*\.py:\d+\)")
+_PY_SPY_FRAME = re.compile(r"(?<!\S)(?:[\w<>]+\.)*([\w<>]+) \([^()\s][^()]*\.py:\d+\)")
 _DUMP_START = re.compile(r"\bThread (?:0x[0-9A-Fa-f]+|\d+) \(|most recent call first")
 _ERROR = re.compile(r"(?<!\w)(\w{0,60}(?:Error|Exception|Interrupt))(?:: (.*)|:?$)")
 

@@ -10,7 +10,7 @@ from .model import Change, Error, Frame, Outcome, Rank, Stack
 
 _OUTPUT_LINES = 15
 _CHANGES = 6
-_SPANS = 8
+_SPANS = 16  # enough for any set of the ranks of one machine
 _NODES = 4
 _GROUPS_IN_FULL, _GROUPS_IN_A_LINE = 3, 5
 _INNERMOST_FRAMES = 4
@@ -43,7 +43,7 @@ def report(outcome: Outcome, whole_output: bool = False) -> str:
             outcome,
             "the launcher of ",
         ),
-        *([f"{name_ranks(outcome.missing)} never came: nobody started it"] if outcome.missing else ()),
+        outcome.missing and f"{name_ranks(outcome.missing)} never came{_why_missing(outcome)}",
         "\n".join(outcome.notes),
         *(() if whole_output else _outputs(_with_telling_output(outcome), "", _OUTPUT_LINES)),
         _setting(outcome),
@@ -71,6 +71,10 @@ def name_changes(changes: Sequence[Change]) -> str:
         f"{c.name} {c.was} → {c.now}" if c.was else f"{c.name} {c.now} added" for c in changes[:_CHANGES]
     ]
     return ", ".join(named) + f", and {len(changes) - _CHANGES} more" * (len(changes) > _CHANGES)
+
+
+def _why_missing(outcome: Outcome) -> str:
+    return " so far" if outcome.status == "running" else ": nobody started it"
 
 
 def _is_at_fault(rank: Rank) -> bool:
@@ -134,7 +138,8 @@ def _when(rank: Rank) -> str:
 
 
 def first_line(kind: str, message: str) -> str:
-    line = message.strip().partition("\n")[0]
+    lines = _CONTROL_CODES.sub("", message).strip().split("\n")
+    line = lines[-1 if kind.startswith("RayTaskError") else 0]  # Ray quotes the worker's whole traceback
     return f"{kind}: {line[:200]}{'...' * (len(line) > 200)}" if line else kind
 
 
