@@ -59,7 +59,7 @@ def tox_list(sandbox):
 
 
 def test_tox_follows_the_matrix(tox_list):
-    assert tox_list(MATRIX.replace("one", "lightning9.9"))[0].split() == ["lightning9.9"]
+    assert tox_list(MATRIX.replace("one", "lightning9.9"))[0].split() == ["lightning9.9", "gpu"]
 
 
 def test_tox_names_a_malformed_matrix_in_one_line(tox_list):

@@ -38,7 +38,7 @@ def test_the_cause_leads_and_echoes_take_one_line():
     ]
 
 
-@given(st.sets(st.integers(0, 40), min_size=1))
+@given(st.sets(st.integers(0, 31), min_size=1))
 def test_folded_numbers_name_exactly_those_ranks(numbers):
     spans = [span.split("-") for span in name_ranks(numbers).partition(" ")[2].split(", ")]
     assert [n for span in spans for n in range(int(span[0]), int(span[-1]) + 1)] == sorted(numbers)

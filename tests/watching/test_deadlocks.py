@@ -37,16 +37,22 @@ def test_a_rendezvous_for_ranks_that_nobody_starts(ddp, group_script, rank, miss
 
 
 @pytest.mark.parametrize(
-    ("strategy", "launcher"),
-    [("ddp", "script"), ("ddp_fork", "script"), ("ddp_spawn", "script"), ("ddp", "torchrun")],
+    ("strategy", "launcher", "bar"),
+    [
+        ("ddp", "script", "Rich"),
+        ("ddp_fork", "script", "TQDM"),
+        ("ddp_spawn", "script", "Rich"),
+        ("ddp", "torchrun", "TQDM"),
+    ],
 )
-def test_lightning_with_its_helpers_and_launchers(ddp, lightning_script, strategy, launcher):
+def test_lightning_with_its_helpers_and_launchers(ddp, lightning_script, strategy, launcher, bar):
     train = lightning_script(f"""
         def step(model):
             if model.global_rank == 0:
                 model.trainer.strategy.barrier()
         if __name__ == "__main__":
-            fit(strategy="{strategy}", workers=1, enable_progress_bar=True)
+            bar = pl.callbacks.{bar}ProgressBar()
+            fit(strategy="{strategy}", workers=1, enable_progress_bar=True, callbacks=bar)
     """)
     outcome = ddp.run(train, launcher=launcher, nodes=[2], timeout=100)
     assert outcome.status == "hung"

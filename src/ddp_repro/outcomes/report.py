@@ -45,7 +45,7 @@ def report(outcome: Outcome, whole_output: bool = False) -> str:
         ),
         outcome.missing and f"{name_ranks(outcome.missing)} never came{_why_missing(outcome)}",
         "\n".join(outcome.notes),
-        *(() if whole_output else _outputs(_with_telling_output(outcome), "", _OUTPUT_LINES)),
+        *(() if whole_output else _telling_outputs(outcome)),
         _setting(outcome),
         outcome.changes and f"also changed: {name_changes(outcome.changes)}",
         outcome.status != "passed" and "\n".join(outcome.unmet),
@@ -185,11 +185,12 @@ def _stack(stack: Stack) -> Iterator[str]:
                 yield f"  {frame.source}"
 
 
-def _with_telling_output(outcome: Outcome) -> list[Rank]:
+def _telling_outputs(outcome: Outcome) -> Iterator[str]:
     if outcome.status == "passed":
-        return []
+        return
     leaders = [group[0] for group in _fold(outcome.ranks, outcome)]
-    return [rank for rank in (*leaders, *outcome.launchers) if _is_at_fault(rank) or not outcome.cause]
+    for ranks, prefix in ((leaders, ""), (outcome.launchers, "launcher of ")):
+        yield from _outputs((r for r in ranks if _is_at_fault(r) or not outcome.cause), prefix, _OUTPUT_LINES)
 
 
 def _outputs(ranks: Iterable[Rank], prefix: str, last: int | None) -> Iterator[str]:

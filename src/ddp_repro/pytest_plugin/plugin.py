@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ..errors import require_linux
-
 if TYPE_CHECKING:
     from .runner import Runner
 
@@ -47,6 +45,8 @@ def ddp(pytestconfig: pytest.Config) -> Runner:
 
 def runner_of(config: pytest.Config) -> Runner:
     if _RUNNER not in config.stash:
+        from ..errors import require_linux
+
         require_linux()
         from .runner import Runner
 

@@ -43,6 +43,7 @@ _HELPERS = {
     ("elastic/agent/server/api.py", "_invoke_run", None): Role.SUPERVISING,
     ("tqdm/_monitor.py", "run", "wait"): Role.IDLE,
     ("rich/live.py", "run", "wait"): Role.IDLE,
+    ("progress/rich_progress.py", "run", None): Role.IDLE,
     ("data/_utils/worker.py", "_worker_loop", "get"): Role.IDLE,
     ("multiprocessing/resource_tracker.py", "main", None): Role.IDLE,
     ("multiprocessing/resource_sharer.py", "_serve", "accept"): Role.IDLE,
