@@ -116,10 +116,11 @@ def test_a_huge_log_is_streamed(real_log, tmp_path):
         traceback("fit barrier", "RuntimeError: Timed out waiting 1800000ms for recv operation to complete"),
         dump("fit optimizer_step backward", "fit __next__ _get_data"),
         dump("fit advance _broadcast_sigterm_tensor broadcast"),
+        dump("fit save_checkpoint write", "fit save_checkpoint barrier"),
         dump("fit save_checkpoint barrier", "fit save_checkpoint barrier"),
         dump("setup_distributed init_process_group _create_c10d_store", "main download"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_generic_failure_names_no_bug(log):
     assert explain(log) == []
@@ -133,6 +134,7 @@ def test_a_generic_failure_names_no_bug(log):
             dump("optimizer_step backward", "on_validation_end save_checkpoint barrier"),
             "save_checkpoint_on_rank_zero",
         ),
+        (dump("fit save_checkpoint barrier", "file_exists broadcast"), "save_checkpoint_on_rank_zero"),
         (dump("fit on_validation_end save_checkpoint barrier"), "save_checkpoint_on_rank_zero"),
         (
             dump("optimizer_step backward", "on_exception save_checkpoint barrier"),
@@ -143,7 +145,7 @@ def test_a_generic_failure_names_no_bug(log):
             "stray_local_rank",
         ),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_another_way_into_a_bug_is_recognised(log, first):
     assert explain(log)[0] == first

@@ -23,11 +23,8 @@ _HOOK = re.compile(r"on_\w+_(start|end)|\w+_step")
 _NOT_A_RANK = {"_worker_loop", "launch_agent", "answer_forever"}  # the last is the observer's thread
 _LONG_ENOUGH_STILL = 30.0
 # Where any rank stands while another is held up.
-_COMMON = {
-    "all_gather", "all_gather_object", "all_reduce", "backward", "barrier", "broadcast", "fit", "forward",
-    "broadcast_object_list", "optimizer_step", "reduce", "run", "training_step", "_engine_run_backward",
-    "advance", "_broadcast_sigterm_tensor",
-}  # fmt: skip
+_COLLECTIVES = {"all_gather", "all_gather_object", "all_reduce", "backward", "barrier", "broadcast"}
+_COMMON = {*_COLLECTIVES, "advance", "optimizer_step", "_broadcast_sigterm_tensor"}
 
 
 class Trace(NamedTuple):
@@ -51,6 +48,7 @@ class _Candidate:
     frames_matched: int = 0
     waits_seen: set[Sequence[str]] = field(default_factory=set)
     waits_elsewhere: bool = False
+    in_another_collective: bool = False
 
     @cached_property
     def waits(self) -> set[Sequence[str]]:
@@ -64,6 +62,7 @@ class _Candidate:
                 found = [calls for calls in self.waits if in_order(calls, trace.functions)]
                 self.waits_seen.update(found)
                 self.waits_elsewhere |= not found
+                self.in_another_collective |= not found and not _COLLECTIVES.isdisjoint(trace.functions)
         elif trace.error and _has_message(trace, self.symptom.message or ""):
             through = self.symptom.through or ()
             depths = range(min(_INNERMOST, len(through)), len(through) + 1)
@@ -79,7 +78,8 @@ class _Candidate:
             return None
         if self.waits_seen == self.waits:
             return (2, len(functions)) if len(self.waits_seen) > 1 or not self.waits_elsewhere else None
-        return (1, len(functions)) if waiting == 1 else None  # a dump of one rank is all that many have
+        # Many have a dump of one rank only; and which collective a peer runs into depends on the job.
+        return (1, len(functions)) if waiting == 1 or self.in_another_collective else None
 
 
 def _has_message(trace: Trace, pattern: str) -> bool:
