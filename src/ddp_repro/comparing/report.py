@@ -67,7 +67,8 @@ def tell_finding(package: str, finding: Finding) -> list[str]:
     for step in (finding.boundary.before, finding.boundary.after):
         if step.without_needs:
             older = any(need.too_new for need in step.needs)
-            wanted = f"{'an older' if older else 'a newer'} {' and '.join(need.name for need in step.needs)}"
+            names = dict.fromkeys(need.name for need in step.needs)
+            wanted = f"{'an older' if older else 'a newer'} {' and '.join(names)}"
             lines.append(f"{step.label} needs {wanted}: {'; '.join(map(str, step.needs))}.")
             lines.append(f"  with yours it {step.without_needs.words}")
     if finding.changes:
