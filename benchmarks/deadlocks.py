@@ -2,19 +2,23 @@
 
 import re
 import time
+from contextlib import closing
 
 from ddp_repro.launching.job import make_job
+from ddp_repro.launching.servers import Servers
 from ddp_repro.run import run
 
 from .measuring import JOBS, expect, spread
 
 
 def main(python: str) -> None:
-    for kind in ("collectives", "point-to-point", "group creation", "rendezvous"):
-        delays = []
-        for _ in range(8):
-            outcome = run(make_job(JOBS / "deadlock.py", ranks=2, args=[kind], python=python, timeout=30))
-            returned = time.monotonic()
-            output = "".join(rank.output for rank in expect(outcome, "hung").ranks)
-            delays.append(returned - max(map(float, re.findall(r"blocking at ([\d.]+)", output))))
-        print(f"torch {outcome.versions['torch']:<14}{kind:<16}{spread(delays)}", flush=True)
+    with closing(Servers()) as servers:
+        for kind in ("collectives", "point-to-point", "group creation", "rendezvous"):
+            delays = []
+            for _ in range(6):
+                job = make_job(JOBS / "deadlock.py", ranks=2, args=[kind], python=python, timeout=30)
+                outcome = run(job, servers)
+                returned = time.monotonic()
+                output = "".join(rank.output for rank in expect(outcome, "hung").ranks)
+                delays.append(returned - max(map(float, re.findall(r"blocking at ([\d.]+)", output))))
+            print(f"torch {outcome.versions['torch']:<14}{kind:<16}{spread(delays)}", flush=True)

@@ -15,7 +15,7 @@ from ddp_repro.environments.releases import between
 from .measuring import JOBS, timed
 
 _OLDEST = {"pytorch-lightning": "1.8.0", "lightning": "1.8.6"}
-_EVERY_NTH = 4  # the loop over all releases takes a quarter of an hour for each package
+_EVERY_NTH = 6  # the loop over all releases takes ten minutes for each package
 _CHANGES_IN_2_2 = "    os.environ.pop('PL_GLOBAL_SEED', 0)\n    assert pl.seed_everything() == 0\n"
 
 

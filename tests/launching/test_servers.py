@@ -20,7 +20,8 @@ def run_with_servers(script, monkeypatch):
     with closing(Servers()) as servers:
 
         def run_once(ranks=1, **env):
-            outcome = run(make_job(job, ranks=ranks, env={"PYTHONPATH": fake.parents[1], **env}), servers)
+            env["PYTHONPATH"] = fake.parents[1]
+            outcome = run(make_job(job, ranks=ranks, env=env, timeout=60), servers)
             assert outcome.status == "passed", outcome
             return outcome
 
@@ -74,3 +75,11 @@ def test_a_branch_is_reused_although_torchs_import_sets_a_variable(run_with_serv
         torch.write("\nimport os; os.environ['TORCHINDUCTOR_CACHE_DIR'] = 'cache'")
     unset = {"TORCHINDUCTOR_CACHE_DIR": None}
     assert branch_of(run_with_servers(**unset)) == branch_of(run_with_servers(**unset))
+
+
+def test_a_job_that_a_server_refuses_runs_cold_and_the_next_gets_a_server_of_its_own(
+    run_with_servers, tmp_path
+):
+    with (tmp_path / "lib/torch/__init__.py").open("a") as torch:
+        torch.write("\nimport os; os.environ.get('READ_AT_IMPORT')")
+    assert [run_with_servers(READ_AT_IMPORT=value).warm for value in "abb"] == [True, False, True]

@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 
 from ..errors import HarnessError
-from ..inrank.ddp_inrank import HANDOVER_SOCKET, IMPORT_ROOT, RUN_FOLDER
+from ..inrank.ddp_inrank import HANDOVER_SOCKET, IMPORT_ROOT, RUN_FOLDER, WARM_TARGET
 from ..inrank.ddp_inrank.starting import wire
 from ..watching.processes import Processes
 from .servers import Server
@@ -118,7 +118,9 @@ class Keepers:
                 start_new_session=True,
             )
         self._listen_to(kept, ours)
-        _tell(ours, {**kept.request, "folder": str(self._folder)})
+        # Or the process would offer itself to a server, like a rank that the job started.
+        env = {name: value for name, value in kept.request["env"].items() if name != WARM_TARGET}
+        _tell(ours, {**kept.request, "env": env, "folder": str(self._folder)})
 
     def _listen_to(self, kept: _Kept, channel: socket.socket) -> None:
         kept.channel = channel
