@@ -33,3 +33,19 @@ def test_only_imports_ahead_of_any_side_effect_are_preloaded(script, source, lib
     script("from . import other", name="package/__init__.py")
     script("import torchmetrics", name="package/other.py")
     assert preloadable(make_job(script(source)), {"PYTHONPATH": ""}) == libraries
+
+
+def test_pytest_is_preloaded_for_a_test_whatever_it_imports_first(pytester):
+    pytester.makepyfile(
+        model="import torch\nprint('a side effect')",
+        test_it="""
+        import model
+        from ddp_repro.launching.job import make_job
+        from ddp_repro.launching.preloads import preloadable
+
+        def test():
+            assert preloadable(make_job(test), {"PYTHONPATH": ""}) == ["pytest"]
+        """,
+        torch="",
+    )
+    pytester.runpytest_subprocess().assert_outcomes(passed=1)

@@ -22,6 +22,7 @@ class Call:
     import_path: tuple[str, ...]
     """The folders that this process searches ahead of the standard library."""
     payload: bytes
+    uses_pytest: bool
     program: tuple[str, ...] = ("-m", "ddp_inrank.call")
 
 
@@ -55,7 +56,7 @@ def prepare_call(
         "backend": backend,
     }
     ahead = [os.path.abspath(entry) for entry in sys.path[:standard_library] if os.path.isdir(entry or ".")]
-    return Call(Path(file), name, tuple(ahead), pickle.dumps(payload, _PROTOCOL))
+    return Call(Path(file), name, tuple(ahead), pickle.dumps(payload, _PROTOCOL), rewritten)
 
 
 def _check_picklable(label: str, value: object) -> None:

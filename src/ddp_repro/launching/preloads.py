@@ -34,6 +34,7 @@ def preloadable(job: Job, env: Mapping[str, str]) -> list[str] | None:
     found: list[str] = []
     try:
         if job.call:
+            found += ["pytest"] * job.call.uses_pytest  # for assertion detail, whatever the file imports
             reader = _Reader(folders, found)
             reader.read_file(job.call.file)
             found.append("torch")
