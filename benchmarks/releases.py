@@ -15,7 +15,8 @@ from ddp_repro.environments.releases import between
 from .measuring import JOBS, timed
 
 _OLDEST = {"pytorch-lightning": "1.8.0", "lightning": "1.8.6"}
-_EVERY_NTH = 6  # the loop over all releases takes ten minutes for each package
+_COMPANIONS = ("pytorch-lightning", "tensorboard", "tensorboardX")
+_EVERY_NTH = 8  # the loop over all releases takes ten minutes for each package
 _CHANGES_IN_2_2 = "    os.environ.pop('PL_GLOBAL_SEED', 0)\n    assert pl.seed_everything() == 0\n"
 
 
@@ -39,7 +40,7 @@ class _Loop:
         interpreter = inspect_python(python)
         uv.make_venv(interpreter.minor_version, folder)
         self._python = str(folder / "bin/python")
-        self._install(f"torch=={interpreter.versions['torch']}", "numpy<2", "setuptools<82")
+        self._install(f"torch=={interpreter.versions['torch']}", "numpy<2", "setuptools<82", *_COMPANIONS)
 
     def time(self, package: str, versions: Sequence[str], project: Path) -> tuple[float, int]:
         """The seconds that it took, and how many of the runs passed."""
@@ -57,12 +58,11 @@ class _Loop:
 
     def _pin(self, package: str, version: str) -> list[str]:
         (release,) = between(package, version, version)
+        if package == "pytorch-lightning":  # uv rejects what some 1.8 releases declare
+            return [release.pin, "--no-deps"]
         # Before 2.1, `lightning` imports only with the dependencies of its day.
-        is_old = package == "lightning" and version < "2.1"
-        return [
-            release.pin,
-            *[f"--exclude-newer={release.day}T23:59:59Z", "--upgrade-package=pydantic"] * is_old,
-        ]
+        dated = [f"--exclude-newer={release.day}T23:59:59Z", "--upgrade-package=pydantic"]
+        return [release.pin, *dated * (version < "2.1")]
 
     def _install(self, *arguments: str) -> None:
         uv.pip_install(self._python, "--compile-bytecode", *arguments)
