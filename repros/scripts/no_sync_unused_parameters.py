@@ -56,8 +56,9 @@ def main() -> None:
     args = parser.parse_args()
 
     dist.init_process_group("nccl" if args.gpu else "gloo")
-    device = torch.device("cuda", dist.get_rank()) if args.gpu else torch.device("cpu")
+    device = torch.device("cpu")
     if args.gpu:
+        device = torch.device("cuda", dist.get_rank() % torch.cuda.device_count())
         torch.cuda.set_device(device)
     model = DistributedDataParallel(Branches().to(device), find_unused_parameters=True)
 

@@ -17,6 +17,10 @@ class Unavailable(UsageError):
     """These versions cannot be installed here. A search steps around such a release."""
 
 
+class TooFewGPUs(UsageError):
+    """pytest skips such a test."""
+
+
 def require_linux() -> None:
     if sys.platform != "linux":
         raise UsageError(f"ranks can be watched on Linux only, not on {sys.platform}: use a container or WSL")

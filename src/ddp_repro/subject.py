@@ -108,8 +108,11 @@ def named_on_command_line(target: str, options: dict[str, Any]) -> Subject:
             raise UsageError(f"--case is for bugs, and {target} has no record")
         return own_program(target, options)
     args, pins = options.pop("args", []), options.pop("pins", ())
+    share_gpu = options.pop("share_gpu", False)
     gpu = options.pop("backend", None) == "nccl" or "--gpu" in args
-    trial = Trial(bug, options.pop("case", bug.case_names[0]), gpu, "--workaround" in args)
+    if share_gpu and not gpu:
+        raise UsageError("--share-gpu is for a bug's nccl form: add --backend nccl")
+    trial = Trial(bug, options.pop("case", bug.case_names[0]), gpu, "--workaround" in args, share_gpu)
     recorded = trial.cases[0].launch
     if others := [arg for arg in args if arg not in _FORMS]:
         options["args"] = [*recorded.args, *others]

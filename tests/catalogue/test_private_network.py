@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from ddp_repro.environments.machine import private_network_obstacle
+from ddp_repro.environments.network import private_network_obstacle
 from ddp_repro.launching.job import make_job
 from ddp_repro.run import run
 

@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..catalogue.index import all_bugs
-from ..catalogue.ranges import with_lightning, within
+from ..catalogue.ranges import known, with_lightning, within
 from ..catalogue.record import Bug, Symptom
 from ..catalogue.symptoms import functions_of, in_order
 
@@ -94,7 +94,7 @@ def match(traces: Iterable[Trace], bugs: Sequence[Bug], versions: Mapping[str, s
         _Candidate(bug, case.symptom)
         for bug in bugs
         for case in bug.record.case
-        if within(versions, {name: wanted for name, wanted in case.affects.items() if name in versions})
+        if within(versions, known(case.affects, versions))
     ]
 
     @lru_cache(maxsize=256)  # most ranks say the same

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from packaging.version import Version
 
 from ..catalogue.ranges import describe
-from ..catalogue.record import KINDS, Bug
+from ..catalogue.record import KINDS, Bug, silent_first
 from ..catalogue.results import Run, read_runs, stretches_of
 from . import text
 
@@ -29,11 +30,12 @@ class _Row:
     cells: dict[str, _Stretch] = field(default_factory=dict)
 
 
-class _Grid(NamedTuple):
+@dataclass
+class _Grid:
     package: str
     rows: list[_Row]
 
-    @property
+    @cached_property
     def minors(self) -> list[tuple[str, list[str]]]:
         releases = sorted({release for row in self.rows for release in row.cells}, key=Version)
         grouped = groupby(releases, lambda release: ".".join(release.split(".")[:2]))
@@ -41,7 +43,7 @@ class _Grid(NamedTuple):
 
 
 def render_page(bugs: Sequence[Bug]) -> str:
-    ordered = sorted(bugs, key=lambda bug: (KINDS.index(bug.kinds[0]), bug.id))
+    ordered = silent_first(bugs)
     evidence = {
         bug.id: [_Stretch(f"{bug.id}-{n}", runs) for n, runs in enumerate(stretches_of(read_runs(bug)), 1)]
         for bug in ordered

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from packaging.version import Version
 
-from ..catalogue.ranges import outside, within
-from ..catalogue.record import Bug, Ranges
+from ..catalogue.ranges import known, outside, within
+from ..catalogue.record import Bug
 from ..catalogue.results import Run
 
 
@@ -24,9 +24,9 @@ def standing(bug: Bug, name: str, runs: Sequence[Run], versions: Mapping[str, st
     cases = [case for case in bug.cases_named(name) if case.package in versions]
     at_fault = list(dict.fromkeys(case.package for case in cases))
     needs = {other: wanted for other, wanted in bug.record.needs.items() if other not in at_fault}
-    if unmet := outside(versions, _known(needs, versions)):
+    if unmet := outside(versions, known(needs, versions)):
         return Standing("unmeasured", f"the repro needs {', '.join(unmet)}")
-    applying = [case for case in cases if within(versions, _known(case.affects, versions))]
+    applying = [case for case in cases if within(versions, known(case.affects, versions))]
     ranges = {**needs, **(applying[0].affects if applying else {})}
     conditions = tuple(other + wanted for other, wanted in ranges.items() if other not in at_fault and wanted)
     judged = [run for run in runs if run.case == name and run.result != "untestable"]
@@ -40,7 +40,3 @@ def standing(bug: Bug, name: str, runs: Sequence[Run], versions: Mapping[str, st
             reason = f"{package} {versions[package]} was not run" + " with such companions" * bool(same)
             return Standing("unmeasured", reason, conditions)
     return Standing("affected" if applying else "safe", "", conditions, agreeing[-1])
-
-
-def _known(ranges: Ranges, versions: Mapping[str, str]) -> Ranges:
-    return {package: wanted for package, wanted in ranges.items() if package in versions}

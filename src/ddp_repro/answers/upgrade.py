@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..catalogue.record import KINDS, Bug
+from ..catalogue.record import Bug, silent_first
 from ..catalogue.results import read_runs
 from .standing import Standing, standing
 from .text import advice, headline
@@ -76,7 +76,7 @@ class Upgrade:
 
 def compare(bugs: Sequence[Bug], before: Mapping[str, str], after: Mapping[str, str]) -> Upgrade:
     entries, not_judged = [], []
-    for bug in sorted(bugs, key=lambda bug: (KINDS.index(bug.kinds[0]), bug.id)):
+    for bug in silent_first(bugs):
         runs = read_runs(bug)
         cases = [
             CaseChange(name, standing(bug, name, runs, before), standing(bug, name, runs, after))

@@ -21,6 +21,11 @@ def describe(ranges: Ranges) -> str:
     )
 
 
+def known(ranges: Ranges, versions: Mapping[str, str]) -> Ranges:
+    """Those on which these versions have a say."""
+    return {package: wanted for package, wanted in ranges.items() if package in versions}
+
+
 def within(versions: Mapping[str, str], ranges: Ranges) -> bool:
     return not outside(versions, ranges)
 

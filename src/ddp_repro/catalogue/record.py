@@ -1,6 +1,7 @@
 """A bug's record: the `[tool.ddp-repro]` table in the PEP 723 header of its script."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -142,6 +143,10 @@ class Bug:
             if index < 0 and re.match(r"#\s*(\[tool\.ddp-repro\.case\.)?affects\b", line):
                 return number
         return 1
+
+
+def silent_first(bugs: Iterable[Bug]) -> list[Bug]:
+    return sorted(bugs, key=lambda bug: (KINDS.index(bug.kinds[0]), bug.id))
 
 
 def has_record(script: Path) -> bool:

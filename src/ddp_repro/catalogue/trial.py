@@ -6,8 +6,9 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from ..environments.gpus import gpu_shortage
 from ..environments.interpreter import Interpreter
-from ..environments.machine import gpu_count, private_network_obstacle
+from ..environments.network import private_network_obstacle
 from ..errors import UsageError, suggestion
 from ..launching.job import Job, make_job
 from ..outcomes.model import Outcome
@@ -26,6 +27,7 @@ class Trial:
     name: str
     gpu: bool = False
     workaround: bool = False
+    share_gpu: bool = False
 
     def __post_init__(self) -> None:
         if self.name not in self.bug.case_names:
@@ -55,8 +57,8 @@ class Trial:
             return f"needs {', '.join(unmet)}"
         if self.gpu and self.gpus_needed is None:
             return "has no GPU form"
-        if self.gpu and self.gpus_needed and gpu_count() < self.gpus_needed:
-            return f"needs GPUs: {self.gpus_needed} wanted, {gpu_count()} found"
+        if self.gpu and (shortage := gpu_shortage(1 if self.share_gpu else self.gpus_needed or 0)):
+            return shortage
         if self.bug.record.private_network and (refusal := private_network_obstacle()):
             return f"needs a loopback-only network namespace, which this machine refuses ({refusal})"
         return None
@@ -69,7 +71,7 @@ class Trial:
         launch["env"] = {**_UNSET, **launch["env"]}
         launch["args"] = [*launch["args"], *["--gpu"] * self.gpu, *["--workaround"] * self.workaround]
         launch["timeout"] = _DEFAULT_TIMEOUT if launch["timeout"] is None else launch["timeout"]
-        job = make_job(self.bug.script, cwd=scratch, **launch)
+        job = make_job(self.bug.script, cwd=scratch, share_gpu=self.share_gpu, **launch)
         modules = {name: name.replace("-", "_") for name in self.bug.packages}
         return replace(job, packages=modules, private_network=self.bug.record.private_network)
 

@@ -36,6 +36,7 @@ job_options = together(
     click.option(
         "--backend", type=click.Choice(["gloo", "nccl"]), help="For bugs: nccl runs the --gpu form."
     ),
+    click.option("--share-gpu", is_flag=True, help="Put every rank on the first GPU."),
     click.option("--python", metavar="PATH", help="The ranks' interpreter; it is never modified."),
     click.option("--with", "pins", multiple=True, metavar="NAME==V", help="Run on this version; repeatable."),
     click.option("--case", metavar="NAME", help="For bugs: which case to run, if not the first."),

@@ -1,6 +1,6 @@
 """Picks the views of the latest job in a folder, and puts them on one clock."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median_low
@@ -27,10 +27,12 @@ def latest_attempt(views: Sequence[View]) -> list[View]:
     # A task that has not come again must not be stood in for by its earlier self.
     cutoff = max((end_of(earlier) for earlier, _ in restarts), default=0.0)
     current = [view for alike in by_task.values() for view in alike if id(view) not in old]
+    times = Counter(later.place.task for _, later in restarts)
+    most = max(times.values(), default=0)
     return [
         view
         for view in current
-        if view.start >= cutoff or (id(view) in new and not _was_over(view, restarts))
+        if view.start >= cutoff or (id(view) in new and times[view.place.task] == most)
     ]
 
 
@@ -38,12 +40,6 @@ def _is_restart(earlier: View, later: View) -> bool:
     # Watchers that have no number may share a host.
     surely_over = earlier.ended or earlier.place.task is not None
     return later.start > end_of(earlier) + (0 if surely_over else 3 * HEARTBEAT)
-
-
-def _was_over(view: View, restarts: Sequence[tuple[View, View]]) -> bool:
-    """Whether another task was started more often than this one."""
-    tasks = [later.place.task for _, later in restarts]
-    return tasks.count(view.place.task) < max(map(tasks.count, set(tasks)))
 
 
 def on_one_clock(views: Sequence[View]) -> list[View]:

@@ -3,7 +3,6 @@
 This thread only passes on signals and waits. Whatever can block or fail happens in the watcher's.
 """
 
-import ctypes
 import os
 import resource
 import signal
@@ -16,6 +15,7 @@ from pathlib import Path
 
 from ..errors import HarnessError
 from ..inrank.ddp_inrank import IMPORT_ROOT
+from ..inrank.ddp_inrank.starting import before_exec
 from ..inrank.ddp_inrank.starting.handover import die_by
 from ..inrank.ddp_inrank.starting.keeper import adopt_orphans
 from ..launching.folder import run_folder
@@ -28,7 +28,6 @@ ENDED_AS_HUNG = 124
 _ENDING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 _PASSED_ON = {*_ENDING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGABRT, signal.SIGXCPU}
 _LONGEST_FAREWELL = LAST_WORDS + 5  # the shared folder may not answer
-_PR_SET_PDEATHSIG = 1
 
 
 def watch(command: Sequence[str], shared: Path, end_hung: float | None) -> int:
@@ -65,10 +64,9 @@ def _start(command: Sequence[str], folder: Path) -> subprocess.Popen[bytes]:
     env = {**os.environ, **observer_variables(folder, 0, {}), "PYTHONPATH": path}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
-    prctl = ctypes.CDLL(None).prctl
 
     def prepare() -> None:
-        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # the only way to pass SIGKILL on
+        before_exec.die_with_parent()  # the only way to pass SIGKILL on
         _restore_signals(mask)
 
     # MPI launchers hand their ranks open descriptors.
@@ -76,8 +74,7 @@ def _start(command: Sequence[str], folder: Path) -> subprocess.Popen[bytes]:
 
 
 def _restore_signals(mask: set[int | signal.Signals]) -> None:
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
+    before_exec.restore_signals_that_python_ignores()
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 

@@ -28,12 +28,8 @@ def merge(every_view: Sequence[View], now: float) -> Outcome:
     # When a job is ended from outside, ranks that lose a peer first are no fault of its own.
     only_echoes = bool(ended_by) and all(each.echo for each in everyone if each.error)
     cause = None if only_echoes else first_failure(ranks, launchers)
-    unseen = sorted(set(range(max(view.expected_ranks for view in views))) - {rank.rank for rank in ranks})
-    never_met = all(view.joined_at is None for view in views)
-    missing_nodes = _missing_nodes(views)
-    # What no watcher sees may be working, or be yet to start.
-    sees_all = not (unseen or missing_nodes) or (never_met and (bool(ended_by) or not is_live))
-    is_hung = sees_all and stuck_together(views) >= SHORTEST_HANG
+    unseen, never_met, missing_nodes = _unseen_ranks(views), _never_met(views), _missing_nodes(views)
+    is_hung = hung_for(views, more_may_start=is_live and not ended_by) >= SHORTEST_HANG
     unfinished: Status = "hung" if is_hung else "running" if is_live and not ended_by else "timed_out"
     finished = all(each.status == "passed" for each in everyone) and all(view.ended for view in views)
     status: Status = "failed" if cause else "passed" if finished and not unseen else unfinished
@@ -66,14 +62,26 @@ def merge(every_view: Sequence[View], now: float) -> Outcome:
     )
 
 
-def stuck_together(views: Sequence[View]) -> float:
-    """For how long no watched node could move. One that is stuck alone may wait for a slow one."""
+def hung_for(views: Sequence[View], more_may_start: bool) -> float:
+    """For how long no node could move. One that is stuck alone may wait for a slow one."""
+    # What no watcher sees may be working, or be yet to start.
+    if (_unseen_ranks(views) or _missing_nodes(views)) and (more_may_start or not _never_met(views)):
+        return 0.0
     going = [view for view in views if view.ended_by or view.stuck or not view.ended]
     spans = [(view.start + view.stuck[0], view.start + view.stuck[1]) for view in going if view.stuck]
     if not spans or len(spans) < len(going):
         return 0.0
     last_exit = max((end_of(view) for view in views if view.ended and not view.stuck), default=0.0)
     return min(until for _, until in spans) - max(last_exit, *(since for since, _ in spans))
+
+
+def _never_met(views: Sequence[View]) -> bool:
+    return all(view.joined_at is None for view in views)
+
+
+def _unseen_ranks(views: Sequence[View]) -> list[int]:
+    expected = range(max(view.expected_ranks for view in views))
+    return sorted(set(expected) - {rank.rank for view in views for rank in view.ranks})
 
 
 def _placed(rank: Rank, view: View, start: float) -> Rank:

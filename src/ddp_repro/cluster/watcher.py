@@ -24,7 +24,7 @@ from ..watching.leftovers import collect_leftovers
 from ..watching.processes import Processes
 from ..watching.pulse import Pulse
 from .attempts import latest_attempt, on_one_clock
-from .merge import END_HUNG, SHORTEST_HANG, stuck_together
+from .merge import END_HUNG, SHORTEST_HANG, hung_for
 from .place import Place
 from .scratch import Scratch
 from .view import HEARTBEAT, View, ViewFile, read_views
@@ -167,9 +167,7 @@ class Watcher:
             views = on_one_clock(latest_attempt(read_views(self._shared)))
             # Spread out, since every watcher of a large job reads every view.
             self._next_poll = self._age + 1 + random.random() * len(views) / 10
-            joined = any(view.joined_at is not None for view in views)
-            sees_all = not joined or sum(len(view.ranks) for view in views) >= own.expected_ranks
-            if sees_all and stuck_together(views) >= max(patience, SHORTEST_HANG):
+            if hung_for(views, more_may_start=False) >= max(patience, SHORTEST_HANG):
                 self._before_signal, self.ended_the_job = replace(own, ended_by=END_HUNG), True
                 self._publish(self._before_signal)
                 print("ddp-repro: no rank can go on, so the job is ended", file=sys.stderr)

@@ -11,7 +11,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from ..catalogue.index import MATRIX
-from ..catalogue.ranges import within
+from ..catalogue.ranges import describe, within
 from ..catalogue.record import Bug
 from ..catalogue.results import Result, Run, measured_range, read_runs, write_runs
 from ..catalogue.trial import Trial
@@ -114,7 +114,7 @@ def record_ranges(bug: Bug) -> Iterator[str]:
     """Writes each measured range into the record, where one case stands for one launch and one package."""
     runs, lines = read_runs(bug), bug.script.read_bytes().split(b"\n")
     for name in bug.case_names:
-        case, *others = Trial(bug, name).cases
+        case, *others = bug.cases_named(name)
         package, *conditions = case.affects
         found = measured_range(run for run in runs if (run.case, run.package) == (name, package))
         if found is None:
@@ -122,5 +122,5 @@ def record_ranges(bug: Bug) -> Iterator[str]:
         elif not (others or conditions):
             at = bug.line_of_range(case) - 1
             lines[at] = re.sub(rb"""(=\s*)(["'])[^"']*\2""", rb'\1"%s"' % found.encode(), lines[at], count=1)
-            yield f"{bug.id} ({name}): affects {package}{found or ', every measured release'}"
+            yield f"{bug.id} ({name}): affects {describe({package: found})}"
     bug.script.write_bytes(b"\n".join(lines))

@@ -1,11 +1,9 @@
 """Every call of uv: with the user's index settings, and never with a malicious release."""
 
 import configparser
-import ctypes
 import functools
 import os
 import re
-import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -15,6 +13,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from ..errors import HarnessError, Unavailable
+from ..inrank.ddp_inrank.starting.before_exec import die_with_parent
 from ..outcomes.secrets import Secrets
 from .malicious import CONSTRAINTS
 
@@ -95,9 +94,8 @@ def make_venv(version: str, folder: Path) -> None:
 
 
 def call(*arguments: str) -> subprocess.CompletedProcess[str]:
-    # If it outlived a killed controller, uv would write into a folder that the next one is filling.
-    die_with_parent = functools.partial(ctypes.CDLL(None).prctl, 1, signal.SIGKILL)
     command = [find_uv_bin(), "--color=never", "--no-progress", *arguments]
+    # If it outlived a killed controller, uv would write into a folder that the next one is filling.
     done = subprocess.run(command, capture_output=True, text=True, input="", preexec_fn=die_with_parent)
     if done.returncode:
         complaint = re.sub(r"(?m)^(Using|warning:|Resolved) .*|[×╰├│─▶]", " ", done.stderr)  # noqa: RUF001

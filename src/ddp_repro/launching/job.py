@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..environments.gpus import gpu_shortage
 from ..environments.interpreter import inspect_python
-from ..errors import UsageError, suggestion
+from ..errors import TooFewGPUs, UsageError, suggestion
 from .calls import Call, prepare_call
 
 LAUNCHERS = ("script", "env", "torchrun", "slurm")
@@ -41,6 +42,7 @@ class Job:
     late_path: tuple[str, ...] = ()
     """Those of them that change from job to job, so that no warm server imports from them."""
     private_network: bool = False
+    share_gpu: bool = False
 
 
 def make_job(
@@ -52,6 +54,7 @@ def make_job(
     env: Mapping[str, object] | None = None,
     timeout: float | None = None,
     backend: str | None = "gloo",
+    share_gpu: bool = False,
     python: str | os.PathLike[str] | None = None,
     args: Sequence[object] = (),
     kwargs: Mapping[str, object] | None = None,
@@ -77,6 +80,9 @@ def make_job(
         raise UsageError(f"{'kwargs' if kwargs else 'backend'} is for functions: a script takes only args")
     else:
         program = _program(os.fspath(target), folder, interpreter)
+    gpus = 1 if share_gpu else sum(layout or ()) if backend == "nccl" else 0
+    if shortage := gpu_shortage(gpus):
+        raise TooFewGPUs(f"the job {shortage}")
     return Job(
         program=program,
         args=tuple(map(_command_text, args)),
@@ -87,6 +93,7 @@ def make_job(
         timeout=_seconds(timeout),
         python=interpreter,
         cwd=folder,
+        share_gpu=share_gpu,
     )
 
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..inrank.ddp_inrank import IMPORT_ROOT, LAUNCH_INDEX, PACKAGES, RUN_FOLDER
+from ..inrank.ddp_inrank import IMPORT_ROOT, LAUNCH_INDEX, PACKAGES, RUN_FOLDER, SHARED_GPU
 from .job import Job
 
 _LAUNCHER_NAMES = {
@@ -47,6 +47,8 @@ def job_environment(
 ) -> dict[str, str]:
     # Unbuffered, or a killed rank would take its last words with it.
     defaults = {**without_launcher_variables(inherited), **_ON_LOOPBACK, "PYTHONUNBUFFERED": "1"}
+    if job.share_gpu:
+        defaults[SHARED_GPU] = "1"
     env = {
         name: value for name, value in {**defaults, **from_launcher, **job.env}.items() if value is not None
     }

@@ -160,7 +160,8 @@ def _place(stack: Stack) -> str:
 def waiting_call(stack: Stack) -> str:
     inner = takewhile(lambda frame: frame.in_library, reversed(stack))
     # The outermost of torch.distributed's frames is the call that people know by name.
-    calls = [frame for frame in inner if frame.file.endswith("torch/distributed/distributed_c10d.py")]
+    in_c10d = (frame for frame in inner if frame.file.endswith("torch/distributed/distributed_c10d.py"))
+    calls = [frame for frame in in_c10d if frame.function != "wrapper"]
     return (calls or stack)[-1].function if stack else "an unknown call"
 
 

@@ -23,6 +23,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("ddp-repro")
     group.addoption("--ddp-python", metavar="PATH", help="the interpreter of the ranks; this one by default")
     group.addoption("--ddp-cold", action="store_true", help="start every rank afresh, without warm servers")
+    group.addoption(
+        "--ddp-share-gpu", action="store_true", help="let nccl ranks share a GPU if there are too few"
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:

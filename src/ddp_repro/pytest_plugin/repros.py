@@ -3,9 +3,9 @@
 `test_<id>.py` finds its bug in `scripts/<id>.py` beside it.
 """
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,8 +13,8 @@ import pytest
 from ..catalogue.index import find_bug
 from ..catalogue.record import Bug
 from ..catalogue.trial import Trial
+from ..environments.gpus import gpu_count
 from ..environments.interpreter import inspect_python
-from ..environments.machine import gpu_count
 from ..environments.matrix import Environment, read_matrix
 from ..errors import UsageError
 from ..launching.job import find_python
@@ -82,9 +82,18 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     except UsageError as error:
         raise pytest.Collector.CollectError(str(error)) from None
     if "case" in metafunc.fixturenames:
-        most = math.inf if metafunc.config.getoption("ddp_gpu") else gpu_count()
-        on_gpu = [Trial(bug, t.name, gpu=True) for t in trials if t.gpus_needed and t.gpus_needed <= most]
+        on_gpu = [form for trial in trials for form in _gpu_form(trial, metafunc.config)]
         metafunc.parametrize("case", trials + on_gpu, ids=lambda trial: trial.name + "-gpu" * trial.gpu)
+
+
+def _gpu_form(trial: Trial, config: pytest.Config) -> Iterator[Trial]:
+    """One that cannot run is left out, unless it was asked for: then it is a skip."""
+    if trial.gpus_needed is None:
+        return
+    too_few = gpu_count() < trial.gpus_needed
+    may_share = config.getoption("ddp_share_gpu")
+    if not too_few or may_share or config.getoption("ddp_gpu"):
+        yield replace(trial, gpu=True, share_gpu=too_few and may_share)
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:

@@ -3,12 +3,13 @@
 import sys
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import pytest
 
-from ..errors import HarnessError, UsageError, suggestion
+from ..errors import HarnessError, TooFewGPUs, UsageError, suggestion
 from ..launching.job import Job, Target, make_job
 from ..launching.servers import Servers
 from ..outcomes.model import Outcome
@@ -38,13 +39,22 @@ class Runner:
         __tracebackhide__ = True
         options.setdefault("python", self._config.getoption("ddp_python"))
         try:
-            job, finish = _prepare(target, options)
+            job, finish = self._prepare_on_these_gpus(target, options)
+        except TooFewGPUs as shortage:
+            pytest.skip(str(shortage))
         except (UsageError, HarnessError) as error:
             raise error.with_traceback(None) from None  # pytest would print each frame's arguments
         outcome = self.run_job(job, warm, finish)
         if job.call:
             _pass_on_skip(outcome)
         return outcome
+
+    def _prepare_on_these_gpus(self, target: Target, options: dict[str, Any]) -> tuple[Job, _Finish]:
+        if self._config.getoption("ddp_share_gpu"):
+            with suppress(TooFewGPUs):
+                return _prepare(target, dict(options))
+            options = {**options, "share_gpu": True}
+        return _prepare(target, options)
 
     def run_job(self, job: Job, warm: bool | None = None, finish: _Finish = _unchanged) -> Outcome:
         __tracebackhide__ = True

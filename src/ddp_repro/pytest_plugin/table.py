@@ -21,6 +21,7 @@ def add_row(item: pytest.Item, trial: Trial, verdict: Verdict, outcome: Outcome 
         "case": trial.name,
         "workaround": trial.workaround,
         "gpu": trial.gpu,
+        "shared_gpu": bool(outcome and trial.share_gpu),
         "stand_in": bool(outcome and trial.bug.record.stand_in and not trial.gpu),
         "versions": {name: versions[name] for name in trial.bug.packages if name in versions},
         "verdict": verdict.kind,
@@ -63,4 +64,5 @@ def _cells(row: dict[str, Any]) -> tuple[str, str, str, str]:
     case = row["case"] + " --gpu" * row["gpu"] + " --workaround" * row["workaround"]
     versions = ", ".join(f"{name} {version}" for name, version in row["versions"].items())
     verdict = f"skipped: {row['reason']}" if row["verdict"] == "skipped" else row["verdict"]
-    return row["bug"], case, versions or "-", verdict + " (stand-in)" * row["stand_in"]
+    marks = " (stand-in)" * row["stand_in"] + " (shared GPU)" * row["shared_gpu"]
+    return row["bug"], case, versions or "-", verdict + marks

@@ -12,6 +12,7 @@ LAUNCH_INDEX = "DDP_REPRO_LAUNCH"
 NEW_RANK = "DDP_REPRO_NEW_RANK"
 PACKAGES = "DDP_REPRO_PACKAGES"
 WARM_TARGET = "DDP_REPRO_WARM_TARGET"
+SHARED_GPU = "DDP_REPRO_SHARED_GPU"
 
 LAYER = "ddp-repro-packages"
 """The name of each folder of pinned packages."""

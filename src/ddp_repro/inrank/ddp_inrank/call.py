@@ -13,7 +13,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from types import ModuleType
 from typing import Any
 
-from . import CALL, VALUE
+from . import CALL, SHARED_GPU, VALUE
 from .assertions import explain_comparisons
 from .observing.events import emit, run_file
 
@@ -66,7 +66,7 @@ def _join_group(backend: str) -> None:
     rank = int(os.environ.get("RANK") or os.environ["SLURM_PROCID"])
     world_size = int(os.environ.get("WORLD_SIZE") or os.environ["SLURM_NTASKS"])
     if backend == "nccl":
-        torch.cuda.set_device(rank)  # every node is on this machine
+        torch.cuda.set_device(0 if SHARED_GPU in os.environ else rank)  # every node is on this machine
     dist.init_process_group(backend, rank=rank, world_size=world_size)
     dist.barrier()  # a rank that fails at once must not break a slower rank's set-up
 

@@ -2,7 +2,8 @@
 
 import os
 
-from .. import NEW_RANK
+from .. import NEW_RANK, SHARED_GPU
+from ..starting import shared_gpu
 from . import bytecode, children, ending, events, groups, output, scratch, store, threads
 
 
@@ -21,6 +22,8 @@ def start() -> None:
     os.register_at_fork(after_in_child=_start_in_fork)
     if os.environ.pop(NEW_RANK, None):
         output.take_own_output()
+    if SHARED_GPU in os.environ:
+        shared_gpu.install()
 
 
 def _start_in_fork() -> None:

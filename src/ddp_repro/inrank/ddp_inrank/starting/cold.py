@@ -1,10 +1,9 @@
 """A keeper for one freshly executed process. Its channel to the controller is standard input."""
 
 import os
-import signal
 import socket
 
-from . import keeper, network, wire
+from . import before_exec, keeper, network, wire
 
 
 def main() -> None:
@@ -15,8 +14,7 @@ def main() -> None:
     if request and keeper.keep(channel, request, fds, closing=channel):
         if request["private_network"]:
             network.isolate()
-        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(ignored_by_python, signal.SIG_DFL)
+        before_exec.restore_signals_that_python_ignores()
         os.execve(request["argv"][0], request["argv"], request["env"])
 
 

@@ -19,7 +19,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, Iterator, NamedTuple, NoReturn
 
 from ..observing import observer
-from . import keeper, preload, program, wire
+from . import keeper, preload, program, stagger, wire
 
 MOST_BRANCHES = 4
 
@@ -191,4 +191,5 @@ def main() -> None:
     os.close(printed)
     keeper.adopt_orphans()
     observer.install()
+    stagger.skip()
     Trunk(owner).serve()

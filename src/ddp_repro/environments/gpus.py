@@ -1,12 +1,9 @@
-"""What this machine has, found without importing torch."""
+"""The GPUs of this machine, found without importing torch."""
 
 import functools
 import os
 import shutil
 import subprocess
-import sys
-
-from ..inrank.ddp_inrank.starting import network
 
 
 @functools.cache
@@ -21,7 +18,8 @@ def gpu_count() -> int:
     return min(present, sum(device.strip() not in ("", "-1") for device in visible.split(",")))
 
 
-@functools.cache
-def private_network_obstacle() -> str | None:
-    attempt = subprocess.run([sys.executable, "-I", network.__file__], capture_output=True, text=True)
-    return attempt.stderr.strip().rpartition("\n")[2] if attempt.returncode else None
+def gpu_shortage(wanted: int) -> str | None:
+    if not wanted or gpu_count() >= wanted:
+        return None
+    cure = "; ranks can share one, with --share-gpu or in pytest --ddp-share-gpu" * (gpu_count() > 0)
+    return f"needs GPUs: {wanted} wanted, {gpu_count()} found{cure}"
