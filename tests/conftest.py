@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -90,7 +91,13 @@ class Sandbox:
         command = [sys.executable, "-m", module, *map(str, args)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen(
-            command, env={**self.env, **env}, cwd=self.cwd, start_new_session=True, **pipes
+            command,
+            env={**self.env, **env},
+            cwd=self.cwd,
+            start_new_session=True,
+            # A shell's background job, which pytest may be, ignores Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            **pipes,
         )
 
     def cli(self, *args, **env):

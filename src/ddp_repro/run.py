@@ -26,15 +26,22 @@ from .watching.watch import Watch
 
 
 def run(
-    job: Job, servers: Servers | None = None, end_by: float = math.inf, interrupted: Event | None = None
+    job: Job,
+    servers: Servers | None = None,
+    end_by: float = math.inf,
+    interrupted: Event | None = None,
+    next_job: Job | None = None,
 ) -> Outcome:
-    """Ranks start warm if there are `servers`. `end_by` is a monotonic time that cuts the deadline short."""
+    """Ranks start warm if there are `servers`, which meanwhile import for `next_job`.
+
+    `end_by` is a monotonic time that cuts the deadline short.
+    """
     started = time.monotonic()
     with run_folder(job.call) as folder, reserved_port() as port:
         launches = plan(job, port, folder)
         processes = Processes(len(launches))
         with ExitStack() as running:
-            warm = warm_start(job, job_environment(job, os.environ, {}), servers)
+            warm = warm_start(job, job_environment(job, os.environ, {}), servers, next_job)
             if warm:
                 running.callback(warm.release)
             keepers = Keepers(folder, processes, warm)

@@ -1,4 +1,5 @@
 from contextlib import closing
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -83,3 +84,53 @@ def test_a_job_that_a_server_refuses_runs_cold_and_the_next_gets_a_server_of_its
     with (tmp_path / "lib/torch/__init__.py").open("a") as torch:
         torch.write("\nimport os; os.environ.get('READ_AT_IMPORT')")
     assert [run_with_servers(READ_AT_IMPORT=value).warm for value in "abb"] == [True, False, True]
+
+
+@pytest.fixture
+def job_on(run_with_servers, script, tmp_path):
+    """A job on one release of a stand-in for Lightning, which tells the process that imported it."""
+    script("import os; importer = os.getpid()", name="lib/torchmetrics.py")
+    program = script(
+        "import lightning, torchmetrics; print(lightning.release, lightning.importer, torchmetrics.importer)"
+    )
+
+    def job(release, code=""):
+        source = f"import os\nrelease, importer = {release!r}, os.getpid()\n{code}"
+        layer = (str(script(source, name=f"{release}/lightning.py").parent),)
+        plain = make_job(program, ranks=1, env={"PYTHONPATH": tmp_path / "lib"}, timeout=60)
+        return replace(plain, import_path=layer, late_path=layer)
+
+    return job
+
+
+def test_each_release_is_imported_once_and_their_dependencies_once_for_all(run_with_servers, job_on):
+    old, new = job_on("old"), job_on("new")
+    printed = [run(job, run_with_servers.servers).ranks[0].output.split() for job in (old, new, old)]
+    releases, importers, dependency_importers = zip(*printed, strict=True)
+    assert releases == ("old", "new", "old")
+    assert importers[0] == importers[2] != importers[1]
+    assert len(set(dependency_importers)) == 1
+
+
+def test_the_next_release_is_imported_before_its_job_starts(run_with_servers, job_on, sandbox, tmp_path):
+    note = tmp_path / "importer"
+    new = job_on("new", f"open({str(note)!r}, 'w').write(str(importer))")
+    assert run(job_on("old"), run_with_servers.servers, next_job=new).ranks[0].output.startswith("old ")
+    sandbox.wait_until(lambda: note.exists() and note.read_text())
+    ahead = note.read_text()
+    assert run(new, run_with_servers.servers).ranks[0].output.split()[:2] == ["new", ahead]
+
+
+def test_a_next_release_that_does_not_import_harms_only_its_own_job(run_with_servers, job_on):
+    good, broken = job_on("good"), job_on("broken", "raise KeyError('on import')")
+    assert run(good, run_with_servers.servers, next_job=broken).status == "passed"
+    assert run(broken, run_with_servers.servers, next_job=good).cause.type == "KeyError"
+    assert run(good, run_with_servers.servers).warm
+
+
+def test_an_old_launcher_does_not_sleep_between_warm_ranks(run_with_servers, script):
+    launcher = "pytorch_lightning.strategies.launchers.subprocess_script"
+    script("from time import sleep\nlaunch = lambda: sleep(600)", name=f"lib/{launcher.replace('.', '/')}.py")
+    script("", name="lib/pytorch_lightning/__init__.py")
+    script(f"import torch, {launcher}; {launcher}.launch()")
+    assert run_with_servers().warm

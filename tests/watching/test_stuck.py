@@ -30,6 +30,8 @@ def role_of(thread, backend="gloo", **answer):
         (Thread(1, IN_TORCH, Wait("socket"), creates_group=True), Role.PARKED),
         (Thread(1, IN_TORCH, Wait("socket"), creates_group=True, group_expires=59), None),
         (Thread(1, IN_TORCH, Wait("file")), None),
+        (Thread(1, (), Wait("socket"), of_cuda="driver"), Role.IDLE),
+        (Thread(1, (), Wait("socket"), of_torch=True, of_cuda="context"), None),
     ],
 )
 def test_only_understood_waits_get_a_role(thread, role):

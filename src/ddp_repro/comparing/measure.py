@@ -4,7 +4,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,16 +16,13 @@ from ..catalogue.record import Bug
 from ..catalogue.results import Result, Run, measured_range, read_runs, write_runs
 from ..catalogue.trial import Trial
 from ..environments.matrix import read_matrix
-from ..environments.provision import Provision
 from ..environments.releases import Release, between
 from ..launching.servers import Servers
 from ..subject import Subject
 from .search import Side, find_change
 from .step import PASSED, SYMPTOM, Step
-from .stepper import Candidate, Question, Stepper
+from .stepper import Question, Stepper
 
-# From this many jobs a release, it pays to import Lightning once, in the server.
-_JOBS_TO_SHARE_IMPORT = 4
 _VARYING = re.compile(r"(?<![\w.])/[^\s'\"\]:]+|(?<=127\.0\.0\.1)(:|, |\]:)\d+")
 
 
@@ -34,19 +31,13 @@ class _Sweep:
     trial: Trial
     stepper: Stepper
     runs: dict[str, Run]
-    shares_import: bool = False
 
     def covers(self, release: Release) -> bool:
         return within({release.name: release.version}, {release.name: self.trial.needs[release.name]})
 
     def at(self, release: Release) -> Result:
-        def provide() -> Provision:
-            found = self.stepper.subject.provide([release])
-            return replace(found, path=(*found.late_path, *found.path), late_path=()) if shared else found
-
-        shared = self.shares_import
         if release.version not in self.runs:
-            candidate = Candidate(release.version, provide, release)
+            candidate = self.stepper.candidate(release)
             step = self.stepper.step(candidate, note=f", {self.trial.bug.id} ({self.trial.name})")
             self.runs[release.version] = _run_of(self.trial, release, step)
         return self.runs[release.version].result
@@ -66,10 +57,9 @@ def measure(
         sweeps.sort(key=lambda sweep: sorted(sweep.trial.cases[0].launch.env.items()))
         try:
             for release in _always_run(releases):
-                due = [sweep for sweep in sweeps if sweep.covers(release)]
-                for sweep in due:
-                    sweep.shares_import = len(due) >= _JOBS_TO_SHARE_IMPORT
-                    sweep.at(release)
+                for sweep in sweeps:
+                    if sweep.covers(release):
+                        sweep.at(release)
             for sweep in sweeps:
                 _close_gaps(sweep, releases)
         finally:

@@ -1,7 +1,7 @@
 """Runs every release in a range."""
 
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from queue import SimpleQueue
 
@@ -21,7 +21,10 @@ def scan(stepper: Stepper, releases: Sequence[Release], jobs: int) -> list[Step]
 
     def run_step(index: int, on: Stepper) -> Step:
         try:
-            candidate = replace(candidates[index], provide=provisions[index].result)
+            wait(provisions[index : index + 1])
+            installed = (p.result() for p in provisions[index + 1 :][:1] if p.done() and not p.exception())
+            following = next(installed, None) if jobs == 1 else None  # several jobs leave no core idle
+            candidate = replace(candidates[index], provide=provisions[index].result, next_provision=following)
             return on.step(candidate, note=f" ({index + 1} of {len(candidates)})")
         finally:
             idle.put(on)

@@ -48,6 +48,8 @@ class Candidate:
     label: str
     provide: Callable[[], Provision]
     release: Release | None = None
+    next_provision: Provision | None = None
+    """That of the step that follows, if it is known."""
 
 
 class Stepper:
@@ -99,7 +101,8 @@ class Stepper:
     def _run(self, candidate: Candidate, provision: Provision, cold: bool) -> Step:
         self.workspace.renew()
         job = self._job(provision)
-        outcome = run(job, None if cold else self._servers, interrupted=self.interrupted)
+        servers, next_job = None if cold else self._servers, self._next_job(candidate)
+        outcome = run(job, servers, interrupted=self.interrupted, next_job=next_job)
         outcome = with_provision(outcome, provision, self.subject.pins)
         behaviour, number = self._behaviour(outcome, candidate, job), None
         if behaviour == PASSED and self.question.check:
@@ -110,6 +113,12 @@ class Stepper:
                 untestable("no rank printed a number that --compare matches") if number is None else PASSED
             )
         return Step(candidate.label, behaviour, outcome, provision, number)
+
+    def _next_job(self, candidate: Candidate) -> Job | None:
+        if candidate.next_provision and not self.question.compare:  # that number may be a time
+            with suppress(Unavailable):
+                return self._job(candidate.next_provision)
+        return None
 
     def _job(self, provision: Provision) -> Job:
         """The project's own code comes from the copy too, however Python would have found it."""

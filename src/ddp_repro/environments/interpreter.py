@@ -6,7 +6,7 @@ import json
 import os
 import re
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,20 +27,26 @@ class Distribution:
     version: str
     files: importlib.metadata.Distribution
 
-    def requirements(self) -> Iterator[Requirement]:
+    @functools.cached_property
+    def requirements(self) -> list[Requirement]:
         """Old releases wrote `>=1.9.*`, and asked for packages that they bundle."""
+        found = []
         for text in self.files.requires or ():
             with suppress(InvalidRequirement):
                 requirement = Requirement(_WILDCARD_BOUND.sub(r"\1", text))
                 if requirement.name.replace("-", "_") not in self.modules[1:]:
-                    yield requirement
+                    found.append(requirement)
+        return found
+
+    @functools.cached_property
+    def extras(self) -> list[str]:
+        return self.files.metadata.get_all("Provides-Extra") or []
 
     @functools.cached_property
     def repaired_metadata(self) -> str:
-        extras = self.files.metadata.get_all("Provides-Extra") or ()
         lines = ["Metadata-Version: 2.1", f"Name: {self.name}", f"Version: {self.version}"]
-        lines += (f"Provides-Extra: {extra}" for extra in extras)
-        return "\n".join([*lines, *(f"Requires-Dist: {each}" for each in self.requirements()), ""])
+        lines += (f"Provides-Extra: {extra}" for extra in self.extras)
+        return "\n".join([*lines, *(f"Requires-Dist: {each}" for each in self.requirements), ""])
 
     @functools.cached_property
     def modules(self) -> list[str]:
@@ -52,7 +58,7 @@ class Distribution:
             filter(str.isidentifier, tops), key=lambda top: (top.lower() != own, top.startswith("_"), top)
         ) or [own]
 
-    @property
+    @functools.cached_property
     def editable_folder(self) -> Path | None:
         origin = json.loads(self.files.read_text("direct_url.json") or "{}")
         return (

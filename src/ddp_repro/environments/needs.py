@@ -35,11 +35,9 @@ class Need(NamedTuple):
 def unmet_needs(package: Distribution, interpreter: Interpreter) -> list[Need]:
     """Those of its extras count only for packages that are installed."""
     versions = interpreter.versions
-    extras = [
-        e for e in package.files.metadata.get_all("Provides-Extra") or () if not _FOR_DEVELOPERS.search(e)
-    ]
+    extras = [extra for extra in package.extras if not _FOR_DEVELOPERS.search(extra)]
     needs: dict[str, Need] = {}
-    for requirement in package.requirements():
+    for requirement in package.requirements:
         name = canonicalize_name(requirement.name)
         if is_met(requirement, versions.get(name)):
             continue

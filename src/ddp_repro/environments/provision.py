@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from functools import cached_property
 
 from packaging.requirements import InvalidRequirement, Requirement
 
@@ -27,13 +28,13 @@ class Provision:
     pins: tuple[Release, ...] = ()
     path: tuple[str, ...] = ()
     late_path: tuple[str, ...] = ()
-    """Ahead of `path`: Lightning itself, which a warm rank imports after its fork."""
+    """Ahead of `path`: Lightning itself, which a warm server imports last."""
 
-    @property
+    @cached_property
     def interpreter(self) -> Interpreter:
         return self.base.with_ahead([*self.late_path, *self.path])
 
-    @property
+    @cached_property
     def needs(self) -> list[Need]:
         """What the pinned packages ask for and do not get."""
         interpreter = self.interpreter

@@ -40,7 +40,7 @@ class Job:
     import_path: tuple[str, ...] = ()
     """Folders to import from, ahead of all others."""
     late_path: tuple[str, ...] = ()
-    """Those of them that change from job to job, so that no warm server imports from them."""
+    """Those of them that change from job to job, and so get a branch of their own in a warm server."""
     private_network: bool = False
     share_gpu: bool = False
 
@@ -80,7 +80,7 @@ def make_job(
         raise UsageError(f"{'kwargs' if kwargs else 'backend'} is for functions: a script takes only args")
     else:
         program = _program(os.fspath(target), folder, interpreter)
-    gpus = 1 if share_gpu else sum(layout or ()) if backend == "nccl" else 0
+    gpus = 1 if share_gpu else sum(layout or [1]) if backend == "nccl" else 0
     if shortage := gpu_shortage(gpus):
         raise TooFewGPUs(f"the job {shortage}")
     return Job(

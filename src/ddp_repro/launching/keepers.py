@@ -101,6 +101,8 @@ class Keepers:
             ahead = {"libraries": self._warm.libraries, "late_path": self._warm.late_path}
             request = {**kept.request, **ahead, "folder": str(self._folder)}
             wire.send(server.channel, request, [theirs.fileno(), *fds])
+            if rehearsal := self._warm.rehearsal(server, request):
+                wire.send(server.channel, rehearsal)
         kept.server = server
         self._listen_to(kept, ours)
         return True

@@ -26,6 +26,9 @@ class Server:
     stale: bool = False
     last_used: float = 0.0
 
+    def imports_torch_for(self, python: str, env: Mapping[str, str]) -> bool:
+        return (self.python, self.env["PYTHONPATH"]) == (python, _path_for_torch(env))
+
 
 class Servers:
     def __init__(self) -> None:
@@ -63,8 +66,8 @@ class Servers:
         return [server for server in self._servers if not server.leased]
 
     def _suits(self, server: Server, python: str, env: Mapping[str, str]) -> bool:
-        same_imports = (server.python, server.env["PYTHONPATH"]) == (python, env["PYTHONPATH"])
-        return same_imports and not differing_variables(server.env, env, self._read_at_import)
+        differing = differing_variables(server.env, env, self._read_at_import)
+        return server.imports_torch_for(python, env) and not differing
 
     def _retire(self, servers: Collection[Server]) -> None:
         for server in servers:

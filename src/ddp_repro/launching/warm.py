@@ -3,14 +3,14 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from .job import Job
 from .preloads import preloadable
 from .servers import Server, Servers
+from .variables import job_environment
 
 _USUAL_RANKS = 2
-_LIGHTNING = {"lightning", "lightning_fabric", "pytorch_lightning"}
-_IMPORTED_BY_LIGHTNING = {"fsspec", "torchmetrics", "yaml"}
 
 
 @dataclass
@@ -22,6 +22,8 @@ class WarmStart:
     late_path: list[str]
     target: str
     """How a process that the job starts knows itself for another rank of the same program."""
+    next_job: Job | None
+    """The same program on other versions."""
     _leased: list[Server] = field(default_factory=list)
     _taken: int = 0
 
@@ -36,12 +38,24 @@ class WarmStart:
         while len(self._leased) < count and (server := self.servers.lease(self.python, self.env)):
             self._leased.append(server)
 
+    def rehearsal(self, server: Server, request: dict[str, Any]) -> dict[str, Any] | None:
+        """This rank's request as the next job would make it, so that the server can import meanwhile."""
+        if self.next_job is None:
+            return None
+        env = job_environment(self.next_job, os.environ, {})
+        if not server.imports_torch_for(self.next_job.python, env):
+            return None
+        next_env = {**request["env"], "PYTHONPATH": env["PYTHONPATH"]}
+        return {**request, "env": next_env, "late_path": list(self.next_job.late_path)}
+
     def release(self) -> None:
         for server in self._leased:
             server.leased = False
 
 
-def warm_start(job: Job, env: Mapping[str, str], servers: Servers | None) -> WarmStart | None:
+def warm_start(
+    job: Job, env: Mapping[str, str], servers: Servers | None, next_job: Job | None
+) -> WarmStart | None:
     """None for a job that only a cold start runs faithfully."""
     measures_coverage = "COVERAGE_PROCESS_START" in env or "COVERAGE_PROCESS_CONFIG" in env
     if servers is None or job.launcher == "torchrun" or job.private_network or measures_coverage:
@@ -49,10 +63,8 @@ def warm_start(job: Job, env: Mapping[str, str], servers: Servers | None) -> War
     libraries = preloadable(job, env)
     if libraries is None:
         return None
-    if job.late_path and _LIGHTNING.intersection(libraries):
-        libraries = sorted({*libraries, *_IMPORTED_BY_LIGHTNING} - _LIGHTNING)
     target = job.program[1] if job.program[0] == "-m" else os.path.realpath(job.cwd / job.program[0])
-    start = WarmStart(servers, job.python, env, libraries, list(job.late_path), target)
+    start = WarmStart(servers, job.python, env, libraries, list(job.late_path), target, next_job)
     # All at once, so that they import side by side, also for the ranks that Lightning will start.
     start.reserve(sum(job.nodes) if job.nodes else _USUAL_RANKS)
     return start

@@ -19,6 +19,7 @@ class Thread(Struct, frozen=True):
     stack: Stack = ()
     wait: Wait | None = None
     of_torch: bool = False
+    of_cuda: Literal["driver", "context"] | None = None
     creates_group: bool = False
     group_expires: float | None = None
 

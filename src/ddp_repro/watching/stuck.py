@@ -73,7 +73,9 @@ def roles(
         return None
     found = {process.listener or 0: Role.IDLE}
     for thread in process.answer.threads:
-        role = Role.IDLE if in_vain and thread.creates_group else _role(thread, process, now, horizon)
+        # No work on a GPU brings the rank that is absent.
+        held = in_vain and (thread.creates_group or thread.of_cuda is not None)
+        role = Role.IDLE if held else _role(thread, process, now, horizon)
         if role is None:
             return None
         found[thread.id] = role
@@ -89,6 +91,8 @@ def absent_from(meeting: Meeting, everyone: Iterable[Process]) -> set[int]:
 def _role(thread: Thread, process: Process, now: float, horizon: float) -> Role | None:
     if helper := _helper_role(thread.stack):
         return helper
+    if thread.of_cuda:  # with a context, a GPU may be at work while every thread sleeps
+        return Role.IDLE if thread.of_cuda == "driver" else None
     if thread.creates_group:
         if thread.group_expires is not None and thread.group_expires <= now + horizon:
             return None

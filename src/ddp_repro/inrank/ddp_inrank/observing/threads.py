@@ -17,6 +17,7 @@ from types import FrameType
 from typing import Iterator
 
 from .. import NATIVE_DUMP, THREADS
+from . import cuda
 from .events import describe_frames, imported_versions, run_file
 from .waits import current_wait
 
@@ -135,6 +136,7 @@ def _answer() -> None:
             "id": native_id,
             "stack": _stack(frames.get(native_id)),
             "wait": current_wait(native_id),
+            "of_cuda": cuda.kind_of_thread(native_id),
             "creates_group": native_id in creating,
             "group_expires": creating[native_id][1] if native_id in creating else None,
             "of_torch": native_id in _torch_threads

@@ -13,6 +13,8 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from typing import Any, Iterable, Iterator, Mapping
 
+from ..observing import cuda
+
 # Native code reads these without os.environ, and some Python code scans for them.
 _READ_UNSEEN = (
     "ATEN_", "BLIS_", "C10_", "CAFFE2_", "CUBLAS", "CUDA", "CUDNN", "DNNL_", "FSSPEC_", "GLIBC_", "GLOG_",
@@ -32,19 +34,24 @@ def differing_variables(one: Mapping[str, str], other: Mapping[str, str], read: 
     ]
 
 
-def preload(libraries: Iterable[str], also: Iterable[str] = ()) -> dict[str, Any]:
-    """Import the libraries, and those of `also` that exist; return the conditions for reusing them."""
+def preload(libraries: Iterable[str], if_installed: Iterable[str]) -> dict[str, Any]:
+    """Returns the conditions for reusing what was imported."""
     before = dict(os.environ)
+    gc.disable()  # imports make little garbage
     with _recording_reads() as read:
         try:
             files = [str(importlib.import_module(name).__file__) for name in libraries]
-            for name in filter(find_spec, also):
-                importlib.import_module(name)
-            usable = threading.active_count() == 1  # a fork would lose any other thread
+            for name in if_installed:
+                if find_spec(name.partition(".")[0]) and find_spec(name):
+                    importlib.import_module(name)
+            # A fork would lose any other thread, and cannot use CUDA once its driver has started.
+            uses_cuda = any(map(cuda.kind_of_thread, os.listdir("/proc/self/task")))
+            usable = threading.active_count() == 1 and not uses_cuda
         except (Exception, SystemExit):  # a cold start will show the error
             files, usable = [], False
     gc.collect()
     gc.freeze()  # or each rank's collector would copy every page
+    gc.enable()
     return {
         "usable": usable,
         "before": before,

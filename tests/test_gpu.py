@@ -1,0 +1,116 @@
+"""Real CUDA and nccl. One GPU is enough; with none, these are skipped."""
+
+import os
+import sys
+
+import pytest
+import torch
+import torch.distributed as dist
+
+from ddp_repro.checks import assert_same_weights
+
+NCCL = {"ranks": 2, "backend": "nccl", "share_gpu": True}
+GLOO = {"ranks": 2, "share_gpu": True}
+
+
+def total():
+    value = torch.ones(1, device="cuda")
+    dist.all_reduce(value)
+    return value.item()
+
+
+@pytest.mark.parametrize("warm", [True, False])
+def test_two_ranks_share_one_gpu(ddp, warm):
+    outcome = ddp.run(total, warm=warm, **NCCL)
+    assert outcome.values == [2, 2]
+    assert [(rank.backend, rank.warm) for rank in outcome.ranks] == [("nccl", warm)] * 2
+
+
+def test_lightning_starts_its_ranks_on_the_shared_gpu(ddp, script, tmp_path):
+    job = script("""
+        import lightning.fabric, torch
+        fabric = lightning.fabric.Fabric(accelerator="cuda", devices=2)
+        fabric.launch()
+        print(fabric.device, fabric.all_reduce(torch.ones(1), reduce_op="sum").item())
+        torch.distributed.destroy_process_group()
+    """)
+    outcome = ddp.run(job, share_gpu=True, cwd=tmp_path)
+    assert outcome.status == "passed", outcome
+    assert [(rank.backend, "cuda:0 2.0" in rank.output) for rank in outcome.ranks] == [("nccl", True)] * 2
+
+
+@pytest.mark.on_ranks(**NCCL)
+def test_weights_are_compared_on_the_gpu():
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1).cuda())
+    assert_same_weights(model)
+    model.module.bias.data += dist.get_rank()
+    with pytest.raises(AssertionError, match="weights differ"):
+        assert_same_weights(model)
+
+
+def rank_one_raises():
+    total()
+    if dist.get_rank() == 1:
+        raise KeyError("label")
+    total()
+
+
+def test_the_rank_that_raised_is_blamed(ddp):
+    cause = ddp.run(rank_one_raises, **NCCL).cause
+    assert (cause.rank, cause.type) == (1, "KeyError")
+
+
+def rank_zero_reduces_alone():
+    if total() and dist.get_rank() == 0:
+        total()
+
+
+def test_a_deadlock_on_nccl_gets_its_deadline_and_stacks(ddp):
+    outcome = ddp.run(rank_zero_reduces_alone, timeout=20, **NCCL)
+    assert outcome.status == "timed_out", outcome
+    assert [frame.function for frame in outcome.ranks[0].stack[-2:]] == ["rank_zero_reduces_alone", "total"]
+
+
+def waits_for_a_third_rank():
+    torch.ones(1, device="cuda")
+    os.environ["WORLD_SIZE"] = "3"
+    dist.init_process_group("nccl")
+
+
+def test_a_rank_that_never_came_is_named_before_nccl_starts(ddp):
+    outcome = ddp.run(waits_for_a_third_rank, timeout=60, **{**NCCL, "backend": None})
+    assert (outcome.status, outcome.missing) == ("hung", (2,)), outcome
+
+
+def deadlocks_after_a_backward_pass():
+    torch.ones(1, requires_grad=True).sum().backward()  # starts CUDA's driver
+    if dist.get_rank() == 0:
+        dist.barrier()
+
+
+def test_a_deadlock_on_the_cpu_is_named_beside_a_gpu(ddp):
+    outcome = ddp.run(deadlocks_after_a_backward_pass, timeout=60, **GLOO)
+    assert outcome.status == "hung", outcome
+
+
+def sleeps_while_the_gpu_works():
+    if dist.get_rank() == 0:
+        torch.cuda._sleep(6 * 10**9)
+        done = torch.cuda.Event(blocking=True)
+        done.record()
+        done.synchronize()
+    dist.barrier()
+
+
+def test_a_wait_for_the_gpu_is_not_called_hung(ddp):
+    outcome = ddp.run(sleeps_while_the_gpu_works, **GLOO)
+    assert outcome.status == "passed", outcome
+
+
+@pytest.mark.parametrize("option", ["backend='nccl'", "share_gpu=True"])
+def test_without_a_gpu_a_test_is_skipped(pytester, monkeypatch, option):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    pytester.makepyfile(f"import pytest\n@pytest.mark.on_ranks(2, {option})\ndef test(): assert False")
+    run = pytester.run(sys.executable, "-m", "pytest", "-rs", "--ddp-share-gpu")
+    run.assert_outcomes(skipped=1)
+    run.stdout.fnmatch_lines(["*needs GPUs: 1 wanted, 0 found"])
