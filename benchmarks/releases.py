@@ -16,7 +16,6 @@ from .measuring import JOBS, timed
 
 _OLDEST = {"pytorch-lightning": "1.8.0", "lightning": "1.8.6"}
 _COMPANIONS = ("pytorch-lightning", "tensorboard", "tensorboardX")
-_EVERY_NTH = 8  # the loop over all releases takes ten minutes for each package
 _CHANGES_IN_2_2 = "    os.environ.pop('PL_GLOBAL_SEED', 0)\n    assert pl.seed_everything() == 0\n"
 
 
@@ -76,28 +75,19 @@ def _ours(project: Path, *words: str) -> tuple[float, dict]:
 
 def _scan(package: str, oldest: str, python: str, project: Path, loop: _Loop) -> None:
     scan = ["scan", "train.py", "--package", package, "--from", oldest, "--python", python]
-    releases = _ours(project, *scan, "--jobs=2", "--ranks=2")[1]["releases"]
-    sample = [release["version"] for release in releases[_EVERY_NTH // 2 :: _EVERY_NTH]]
-    seconds, passed = loop.time(package, sample, project)
-    theirs = seconds / len(sample) * len(releases)
-    print(f"{package}: the loop took {seconds:.0f} s for {len(sample)} releases ({passed} passed),", end=" ")
-    print(f"which makes {theirs:.0f} s for all {len(releases)}", flush=True)
-    for options in ([], ["--jobs=2"]):
-        ours, answer = _ours(project, *scan, *options)
-        passed = sum(release["status"] == "passed" for release in answer["releases"])
-        print(
-            f"  {' '.join(['scan', *options]):<15}{ours:.0f} s, {theirs / ours:.1f}x ({passed} passed)",
-            flush=True,
-        )
+    versions = [release["version"] for release in _ours(project, *scan)[1]["releases"]]
+    theirs, passed = loop.time(package, versions, project)
+    print(f"{package}, {len(versions)} releases: the loop {theirs:.0f} s ({passed} passed)")
+    ours, answer = _ours(project, *scan)
+    passed = sum(release["status"] == "passed" for release in answer["releases"])
+    print(f"  scan {ours:.0f} s ({passed} passed): {theirs / ours:.1f}x", flush=True)
 
 
 def _bisect(package: str, oldest: str, python: str, project: Path, loop: _Loop) -> None:
     ends = ["--from", oldest, "--to", between(package, oldest, None)[-1].version]
     ours, answer = _ours(project, "bisect", "train.py", "--package", package, *ends, "--python", python)
-    tried = list(dict.fromkeys(step["version"] for step in answer["steps"]))
-    theirs, _ = loop.time(package, tried, project)
-    print(
-        f"bisect to {answer['before']} → {answer['after']}: {ours:.0f} s for {len(answer['steps'])} runs;",
-        end=" ",
-    )
-    print(f"the loop {theirs:.0f} s for {len(tried)}, without confirming: {theirs / ours:.1f}x")
+    runs = [step["version"] for step in answer["steps"]]
+    print(f"bisect to {answer['before']} → {answer['after']}: {ours:.0f} s for {len(runs)} runs")
+    for label, versions in {"the same runs": runs, "each release once": list(dict.fromkeys(runs))}.items():
+        theirs, _ = loop.time(package, versions, project)
+        print(f"  the loop, with {label} ({len(versions)}): {theirs:.0f} s, {theirs / ours:.1f}x", flush=True)
