@@ -60,6 +60,8 @@ class Stepper:
         self.interrupted = threading.Event()
         """Ctrl-C reaches only the main thread."""
         self._scratch, self._servers = scratch, servers
+        self._companions_cleared: set[tuple[Provision, object]] = set()
+        """Failures that stayed when every need was met. A confirming run does not try that again."""
         self._shell = scratch / ".shell.py"
         self._shell.write_text(_SHELL)
         self.workspace = Workspace(None if subject.trial else Path.cwd(), question.links, scratch)
@@ -91,11 +93,17 @@ class Stepper:
         except Unavailable as error:
             return Step(candidate.label, untestable(str(error)))
         is_the_known_bug = self.subject.trial and step.behaviour.key == SYMPTOM
-        if not is_the_known_bug and (needs := _suspects(step, provision)):
+        failure = (provision, step.behaviour.key)
+        if (
+            not is_the_known_bug
+            and failure not in self._companions_cleared
+            and (needs := _suspects(step, provision))
+        ):
             with suppress(Unavailable):
                 again = self._run(candidate, provision.meeting([need.requirement for need in needs]), cold)
                 if again.behaviour.key != step.behaviour.key and not again.is_untestable:
                     return replace(again, needs=needs, without_needs=step.behaviour)
+                self._companions_cleared.add(failure)
         return step
 
     def _run(self, candidate: Candidate, provision: Provision, cold: bool) -> Step:
