@@ -134,3 +134,12 @@ def test_an_old_launcher_does_not_sleep_between_warm_ranks(run_with_servers, scr
     script("", name="lib/pytorch_lightning/__init__.py")
     script(f"import torch, {launcher}; {launcher}.launch()")
     assert run_with_servers().warm
+
+
+def test_an_import_that_hangs_is_shown_cold_and_blocks_no_later_job(run_with_servers, job_on, tmp_path):
+    with (tmp_path / "lib/torch/__init__.py").open("a") as torch:
+        torch.write("\nfrom ddp_inrank.starting import tree; tree._LONGEST_IMPORT = 3")
+    outcome = run(job_on("stuck", "import threading; threading.Event().wait()"), run_with_servers.servers)
+    assert (outcome.status, outcome.warm) == ("hung", False)
+    assert any(frame.file.endswith("stuck/lightning.py") for frame in outcome.ranks[0].stack)
+    assert run(job_on("good"), run_with_servers.servers).warm

@@ -2,7 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ddp_repro.outcomes.model import Cause, Error, Frame, Outcome, Rank
-from ddp_repro.outcomes.report import name_ranks, report
+from ddp_repro.outcomes.phrases import name_ranks
+from ddp_repro.outcomes.report import report
 
 C10D = "/env/site-packages/torch/distributed/distributed_c10d.py"
 

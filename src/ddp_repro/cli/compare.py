@@ -14,7 +14,7 @@ from ..errors import UsageError
 from .options import job_options, print_json, subject_of, together
 
 if TYPE_CHECKING:
-    from ..comparing.stepper import Question
+    from ..comparing.question import Question
 
 _step_options = together(
     click.option("--package", required=True, metavar="NAME", help="The package whose releases are tried."),
@@ -118,8 +118,8 @@ def _question(options: dict[str, Any], tolerance: str | None) -> Question:
     """Takes its own out of `options`."""
     from packaging.utils import InvalidName, canonicalize_name
 
+    from ..comparing.question import Question
     from ..comparing.sides import parse_tolerance
-    from ..comparing.stepper import Question
 
     try:
         package = canonicalize_name(options.pop("package"), validate=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from ..outcomes.model import Outcome, Rank, Status
-from ..outcomes.report import name_nodes, name_ranks
+from ..outcomes.phrases import name_nodes, name_ranks
 from ..watching.conclusion import first_failure
 from .attempts import end_of, latest_attempt, on_one_clock
 from .place import expand_node_list

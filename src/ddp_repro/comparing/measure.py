@@ -19,9 +19,10 @@ from ..environments.matrix import read_matrix
 from ..environments.releases import Release, between
 from ..launching.servers import Servers
 from ..subject import Subject
+from .question import Question
 from .search import Side, find_change
 from .step import PASSED, SYMPTOM, Step
-from .stepper import Question, Stepper
+from .stepper import Stepper
 
 _VARYING = re.compile(r"(?<![\w.])/[^\s'\"\]:]+|(?<=127\.0\.0\.1)(:|, |\]:)\d+")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..outcomes.report import name_changes
+from ..outcomes.phrases import name_changes
 from .bisection import Boundary, Finding
 from .sides import parse_tolerance
 from .step import PASSED, Step

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from ..environments.needs import Need
 from ..environments.provision import Provision
 from ..outcomes.model import Outcome, Stack
-from ..outcomes.report import first_line, name_ranks, users_frame, waiting_call
+from ..outcomes.phrases import first_line, name_ranks
+from ..outcomes.stacks import users_frame, waiting_call
 
 _VARYING = re.compile(r"0x[0-9a-f]+|\S*/\S+|\d+(\.\d+)?(e[-+]?\d+)?")
 
@@ -98,3 +99,21 @@ def printed_number(outcome: Outcome, pattern: re.Pattern[str]) -> float | None:
             except (TypeError, ValueError):
                 return None
     return None
+
+
+def suspects(step: Step, provision: Provision) -> tuple[Need, ...]:
+    """The unmet requirements that could be why this step did not pass."""
+    if step.behaviour == PASSED or step.outcome is None:
+        return ()
+    cause, needs = step.outcome.cause, provision.needs
+    does_not_import = cause is not None and (step.is_untestable or "ImportError" in cause.type)
+    files = "".join(frame.file for frame in cause.stack) if cause else ""
+    return tuple(
+        need
+        for need in needs
+        if (
+            need.name in step.outcome.versions
+            if need.optional
+            else does_not_import or f"/{need.name}/" in files
+        )
+    )

@@ -1,44 +1,27 @@
 """Runs the subject once on one release, in a fresh copy of the current folder."""
 
 import os
-import re
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..catalogue.symptoms import shows
-from ..environments.needs import Need
 from ..environments.provision import Provision
 from ..environments.releases import Release
 from ..errors import Unavailable, UsageError
 from ..launching.job import Job, make_job
 from ..launching.servers import Servers
-from ..outcomes.model import Outcome
-from ..outcomes.report import first_line
 from ..run import run
-from ..subject import Subject, import_fault, with_provision
-from .step import PASSED, SYMPTOM, Behaviour, Step, behaviour_of, printed_number, untestable
+from ..subject import Subject, with_provision
+from .question import Question
+from .step import PASSED, SYMPTOM, Behaviour, Step, printed_number, suspects, untestable
 from .workspace import Workspace
 
 _SHELL = "import os, sys; os.execv('/bin/sh', ['sh', '-c', sys.argv[1]])"
 _CANNOT_JUDGE, _CANNOT_START = 125, (126, 127)
-
-
-@dataclass(frozen=True)
-class Question:
-    """What to look at in each step."""
-
-    package: str
-    symptom: re.Pattern[str] | None = None
-    compare: re.Pattern[str] | None = None
-    check: str | None = None
-    repeat: int = 1
-    cold: bool = False
-    links: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)
@@ -97,7 +80,7 @@ class Stepper:
         if (
             not is_the_known_bug
             and failure not in self._companions_cleared
-            and (needs := _suspects(step, provision))
+            and (needs := suspects(step, provision))
         ):
             with suppress(Unavailable):
                 again = self._run(candidate, provision.meeting([need.requirement for need in needs]), cold)
@@ -112,7 +95,10 @@ class Stepper:
         servers, next_job = None if cold else self._servers, self._next_job(candidate)
         outcome = run(job, servers, interrupted=self.interrupted, next_job=next_job)
         outcome = with_provision(outcome, provision, self.subject.pins)
-        behaviour, number = self._behaviour(outcome, candidate, job), None
+        behaviour, number = (
+            self.question.behaviour_in(outcome, job, candidate.release, self.subject.trial),
+            None,
+        )
         if behaviour == PASSED and self.question.check:
             behaviour = self._check(self.question.check, job)
         if behaviour == PASSED and self.question.compare:
@@ -142,41 +128,6 @@ class Stepper:
         pinned = [entry for entry in job.import_path if not copy(Path(entry))]
         return replace(job, import_path=(*pinned, *copied), env={"PWD": str(job.cwd), **job.env})
 
-    def _behaviour(self, outcome: Outcome, candidate: Candidate, job: Job) -> Behaviour:
-        package, cause, trial = self.question.package, outcome.cause, self.subject.trial
-        if cause and cause.type == "PinNotImported":
-            raise UsageError(cause.message)
-        own_import = f"/{job.packages.get(package)}/__init__.py"
-        if cause and any(
-            frame.file.endswith(own_import) and frame.function == "<module>" for frame in cause.stack
-        ):
-            return untestable(f"{package} does not import: {first_line(cause.type, cause.message)}")
-        fault = import_fault(outcome, candidate.release) if candidate.release else None
-        if fault and (outcome.status == "passed" or package in outcome.versions):
-            raise UsageError(fault)
-        behaviour = behaviour_of(outcome)
-        if behaviour == PASSED:
-            return behaviour
-        if self.question.symptom:
-            texts = [
-                behaviour.words,
-                cause.message if cause else "",
-                *(f.function for r in outcome.ranks if not r.echo for f in r.stack),
-            ]
-            return (
-                behaviour._replace(key=SYMPTOM)
-                if any(map(self.question.symptom.search, texts))
-                else behaviour
-            )
-        if trial:
-            is_the_bug = any(shows(outcome, case.symptom) for case in trial.cases)
-            return (
-                behaviour._replace(key=SYMPTOM)
-                if is_the_bug
-                else untestable(f"not this bug; it {behaviour.words}")
-            )
-        return behaviour
-
     def _check(self, command: str, job: Job) -> Behaviour:
         # As a job of its own, for the deadline and the clean-up.
         check = make_job(self._shell, args=[command], cwd=job.cwd, timeout=job.timeout, env={"PWD": job.cwd})
@@ -191,24 +142,6 @@ class Stepper:
             if code
             else PASSED
         )
-
-
-def _suspects(step: Step, provision: Provision) -> tuple[Need, ...]:
-    """The unmet requirements that could be why this step did not pass."""
-    if step.behaviour == PASSED or step.outcome is None:
-        return ()
-    cause, needs = step.outcome.cause, provision.needs
-    does_not_import = cause is not None and (step.is_untestable or "ImportError" in cause.type)
-    files = "".join(frame.file for frame in cause.stack) if cause else ""
-    return tuple(
-        need
-        for need in needs
-        if (
-            need.name in step.outcome.versions
-            if need.optional
-            else does_not_import or f"/{need.name}/" in files
-        )
-    )
 
 
 @contextmanager

@@ -73,9 +73,8 @@ class Workspace:
                 continue
             elif path.is_symlink() and real.is_relative_to(original):
                 self._links[relative] = self.folder / real.relative_to(original)
-            elif (
-                path.is_dir()
-            ):  # also behind a link that leads outside: writing through that would not be contained
+            elif path.is_dir():
+                # Also behind a link that leads outside: writing through that would not be contained.
                 self._folders.append(relative)
                 self._list(original, path, (*followed, real))
             elif stat.S_ISREG((status := path.stat()).st_mode):

@@ -4,6 +4,7 @@ import functools
 import os
 import platform
 import sys
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -85,9 +86,8 @@ def exactly(name: str, text: str) -> Release:
         if found := [each for each in listing(name) if Version(each.version) == version]:
             return found[0]
     regular = [each.version for each in _listed(name) if each.is_regular]
-    near = [v for v in regular if Version(v) < version][-1:] + [v for v in regular if Version(v) > version][
-        :1
-    ]
+    above = bisect(regular, version, key=Version)
+    near = regular[max(above - 1, 0) : above + 1]
     raise UsageError(f"{name} has no release {text}; the nearest: {', '.join(near) or 'none'}")
 
 

@@ -3,18 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, takewhile
 from textwrap import indent
 
-from .model import Change, Error, Frame, Outcome, Rank, Stack
+from .model import Error, Outcome, Rank
+from .phrases import first_line, name_changes, name_nodes, name_ranks, without_control_codes
+from .stacks import place_of, stack_lines, users_frame
 
 _OUTPUT_LINES = 15
-_CHANGES = 6
-_SPANS = 16  # enough for any set of the ranks of one machine
-_NODES = 4
 _GROUPS_IN_FULL, _GROUPS_IN_A_LINE = 3, 5
-_INNERMOST_FRAMES = 4
-_CONTROL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def headline(outcome: Outcome) -> str:
@@ -50,27 +46,7 @@ def report(outcome: Outcome, whole_output: bool = False) -> str:
         outcome.changes and f"also changed: {name_changes(outcome.changes)}",
         outcome.status != "passed" and "\n".join(outcome.unmet),
     ]
-    return _CONTROL_CODES.sub("", "\n\n".join(map(str, filter(None, sections))))
-
-
-def name_ranks(numbers: Iterable[int]) -> str:
-    ordered = sorted(numbers)
-    runs = [[n for _, n in run] for _, run in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0])]
-    spans = (f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs[:_SPANS])
-    more = sum(map(len, runs[_SPANS:]))
-    return f"rank{'s' * (len(ordered) > 1)} {', '.join(spans)}" + f" and {more} more" * bool(more)
-
-
-def name_nodes(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:_NODES]) + f" and {len(distinct) - _NODES} more" * (len(distinct) > _NODES)
-
-
-def name_changes(changes: Sequence[Change]) -> str:
-    named = [
-        f"{c.name} {c.was} → {c.now}" if c.was else f"{c.name} {c.now} added" for c in changes[:_CHANGES]
-    ]
-    return ", ".join(named) + f", and {len(changes) - _CHANGES} more" * (len(changes) > _CHANGES)
+    return without_control_codes("\n\n".join(map(str, filter(None, sections))))
 
 
 def _why_missing(outcome: Outcome) -> str:
@@ -124,12 +100,12 @@ def _group(ranks: Sequence[Rank], outcome: Outcome, prefix: str) -> str:
         shown = f" (rank {rank.rank} is shown)" if many else ""
         return f"{who} failed{_when(rank)}{shown}\n" + indent("\n".join(_error(rank.error)), "  ")
     verb = {"hung": ("waits", "wait"), "running": ("is", "are")}.get(rank.status, ("was", "were"))[many]
-    lines = [f"{who} {verb} {_place(rank.stack)}" + (f": {rank.note}" if rank.note else "")]
+    lines = [f"{who} {verb} {place_of(rank.stack)}" + (f": {rank.note}" if rank.note else "")]
     absent = {other.rank for other in outcome.ranks} - {each.rank for each in ranks}
     if outcome.status == "hung" and absent:
         lines.append(f"  {name_ranks(absent)} never came here")
-    lines += (f"  {line}" for line in _stack(rank.stack))
-    lines += (f"  another thread is {_place(stack)}" for stack in rank.other_threads if users_frame(stack))
+    lines += (f"  {line}" for line in stack_lines(rank.stack))
+    lines += (f"  another thread is {place_of(stack)}" for stack in rank.other_threads if users_frame(stack))
     return "\n".join(lines)
 
 
@@ -137,53 +113,11 @@ def _when(rank: Rank) -> str:
     return "" if rank.seconds is None else f" at {rank.seconds:.1f} s"
 
 
-def first_line(kind: str, message: str) -> str:
-    lines = _CONTROL_CODES.sub("", message).strip().split("\n")
-    line = lines[-1 if kind.startswith("RayTaskError") else 0]  # Ray quotes the worker's whole traceback
-    return f"{kind}: {line[:200]}{'...' * (len(line) > 200)}" if line else kind
-
-
 def _error(error: Error) -> Iterator[str]:
-    yield from _stack(error.stack)
+    yield from stack_lines(error.stack)
     yield f"{error.type}: {error.message}".rstrip(": ")
     if error.after:
-        yield f"after {first_line(error.after.type, error.after.message)} {_place(error.after.stack)}"
-
-
-def _place(stack: Stack) -> str:
-    if not stack:
-        return "at an unknown place"
-    users = users_frame(stack)
-    return f"in {waiting_call(stack)}" + (f" at {users.file}:{users.line}" if users else "")
-
-
-def waiting_call(stack: Stack) -> str:
-    inner = takewhile(lambda frame: frame.in_library, reversed(stack))
-    # The outermost of torch.distributed's frames is the call that people know by name.
-    in_c10d = (frame for frame in inner if frame.file.endswith("torch/distributed/distributed_c10d.py"))
-    calls = [frame for frame in in_c10d if frame.function != "wrapper"]
-    return (calls or stack)[-1].function if stack else "an unknown call"
-
-
-def users_frame(stack: Stack) -> Frame | None:
-    return next((frame for frame in reversed(stack) if not frame.in_library), None)
-
-
-def _stack(stack: Stack) -> Iterator[str]:
-    """The user's frames with their source, and the innermost few of the libraries'."""
-    innermost = len(stack) - _INNERMOST_FRAMES
-    for hidden, run in groupby(enumerate(stack), lambda pair: pair[1].in_library and pair[0] < innermost):
-        frames = [frame for _, frame in run]
-        if hidden:
-            yield f"... {len(frames)} library frame{'s' * (len(frames) > 1)}"
-            continue
-        for frame, repeats in groupby(frames):
-            times = len(list(repeats))
-            yield f'File "{frame.file}", line {frame.line}, in {frame.function}' + f" ({times} times)" * (
-                times > 1
-            )
-            if not frame.in_library and frame.source:
-                yield f"  {frame.source}"
+        yield f"after {first_line(error.after.type, error.after.message)} {place_of(error.after.stack)}"
 
 
 def _telling_outputs(outcome: Outcome) -> Iterator[str]:

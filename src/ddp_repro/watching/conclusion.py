@@ -108,15 +108,17 @@ def _rank(number: int, processes: Sequence[Process], ending: Ending, started: fl
         seconds=None if when is None else round(when - started, 4),
         stack=stack,
         other_threads=tuple(others),
-        note=_ABORT_NOTE
-        if process.aborted_in_shutdown
-        else "stopped by a signal"
-        if process.stopped
-        else None,
+        note=_note(process),
         output="".join(each.output for each in processes),
         warm=process.warm,
         pickled_value=process.value,
     )
+
+
+def _note(process: Process) -> str | None:
+    if process.aborted_in_shutdown:
+        return _ABORT_NOTE
+    return "stopped by a signal" if process.stopped else None
 
 
 def _unfinished(ending: Ending) -> Status:

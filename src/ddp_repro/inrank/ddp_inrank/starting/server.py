@@ -1,165 +1,20 @@
-"""A warm server. Its channel to the controller is standard input, so nobody else can reach it.
-
-The trunk imports torch. Lightning reads the rank as it is imported, so the trunk forks a branch for
-each set of libraries, import path and variables read. A branch is the keeper of the ranks it forks.
-Where Lightning changes from job to job, a branch imports what it needs, and forks one for each release.
-"""
+"""A warm server. Its channel to the controller is standard input, so nobody else can reach it."""
 
 from __future__ import annotations
 
 import fcntl
-import importlib
 import os
 import select
 import shutil
 import signal
 import socket
 import sys
-import weakref
-from contextlib import contextmanager, suppress
-from typing import Any, Iterator, NamedTuple, NoReturn
+from contextlib import contextmanager
+from typing import Iterator
 
 from ..observing import observer
-from . import keeper, preload, program, stagger, wire
-
-MOST_BRANCHES = 4
-_LIGHTNING = ("lightning", "lightning_fabric", "pytorch_lightning")
-_IMPORTED_BY_LIGHTNING = ["fsspec", "rich.progress", "torchmetrics", "yaml"]
-
-
-class Stage(NamedTuple):
-    """What one branch adds to its parent."""
-
-    libraries: list[str]
-    if_installed: list[str]
-    path: list[str]
-    is_last: bool
-
-
-class Branch(NamedTuple):
-    pid: int
-    channel: socket.socket
-    stage: Stage
-    loaded: dict[str, Any]
-
-
-class Node:
-    """The trunk, or a branch as it sees itself."""
-
-    def __init__(self, owner: socket.socket, loaded: dict[str, Any], parent: Node | None = None) -> None:
-        self.owner = owner
-        self.loaded = loaded
-        self.depth: int = parent.depth + 1 if parent else 0
-        self.written: dict[str, str] = {**(parent.written if parent else {}), **loaded["written"]}
-        self.printed: bytes = (parent.printed if parent else b"") + _take_printed()
-        self.branches: list[Branch] = []  # the least recently used first
-
-    def route_requests(self) -> NoReturn:
-        while True:
-            ready = select.select([self.owner, *(branch.channel for branch in self.branches)], [], [])[0]
-            for branch in [branch for branch in self.branches if branch.channel in ready]:
-                self._prune(branch)  # a branch is silent unless it has died
-            if self.owner in ready:
-                request, fds = wire.receive(self.owner)
-                if request is None:
-                    break
-                self._route(request, fds)
-                _close(fds)
-        for branch in list(self.branches):
-            self._prune(branch)
-        _leave()
-
-    def keep_ranks(self) -> NoReturn:
-        while True:
-            request, fds = wire.receive(self.owner)
-            if request is None:
-                _leave()
-            if preload.is_shadowed(self.loaded, [program.first_path(request), *request["late_path"]]):
-                _refuse(fds[0], [], stale=False)
-                _close(fds)
-            elif keeper.keep(socket.socket(fileno=fds[0]), request, fds[1:], closing=self.owner):
-                _disown_finalizers()
-                program.set_environment({**request["env"], **self.written})
-                program.run(request, self.printed)
-
-    def _route(self, request: dict[str, Any], fds: list[int]) -> None:
-        """A request without descriptors starts no rank: it only has its branches grown."""
-        stage = _stages(request)[self.depth]
-        # A branch was chosen for its variables, so only the trunk can be wrong for them.
-        variables = [] if self.depth else preload.changed_variables(self.loaded, request["env"])
-        stale = preload.is_stale(self.loaded)
-        if self.loaded["usable"] and not (variables or stale or preload.is_shadowed(self.loaded, stage.path)):
-            branch = self._branch_for(stage, {**request["env"], **self.written}, fds)
-            if branch.loaded["usable"] and (fds or not stage.is_last):
-                with suppress(ConnectionError):
-                    wire.send(branch.channel, request, fds)
-                return
-        if fds:
-            _refuse(fds[0], variables, stale)
-
-    def _branch_for(self, stage: Stage, env: dict[str, str], fds: list[int]) -> Branch:
-        for branch in self.branches:
-            loaded = branch.loaded
-            if branch.stage == stage and not (
-                preload.changed_variables(loaded, env) or preload.is_stale(loaded)
-            ):
-                self.branches.remove(branch)
-                break
-        else:
-            if len(self.branches) == MOST_BRANCHES:
-                self._prune(self.branches[0])
-            branch = self._grow(stage, env, fds)
-        self.branches.append(branch)
-        return branch
-
-    def _grow(self, stage: Stage, env: dict[str, str], fds: list[int]) -> Branch:
-        ours, theirs = socket.socketpair()
-        pid = os.fork()
-        if pid == 0:
-            for channel in (self.owner, ours, *(branch.channel for branch in self.branches)):
-                channel.close()
-            _close(fds)
-            self._be_branch(theirs, stage, env)
-        theirs.close()
-        died = {**self.loaded, "usable": False}
-        return Branch(pid, ours, stage, wire.receive(ours)[0] or died)
-
-    def _prune(self, branch: Branch) -> None:
-        self.branches.remove(branch)
-        branch.channel.close()
-        os.waitpid(branch.pid, 0)
-        keeper.end_descendants(sparing=[branch.pid for branch in self.branches])
-
-    def _be_branch(self, parent: socket.socket, stage: Stage, env: dict[str, str]) -> NoReturn:
-        keeper.adopt_orphans()
-        _disown_finalizers()
-        program.set_environment(env)
-        program.put_ahead(stage.path)
-        importlib.invalidate_caches()
-        branch = Node(parent, preload.preload(stage.libraries, stage.if_installed), self)
-        with suppress(ConnectionError):
-            wire.send(parent, branch.loaded)
-        if stage.is_last:
-            branch.keep_ranks()
-        branch.route_requests()
-
-
-def _stages(request: dict[str, Any]) -> list[Stage]:
-    libraries, late_path = request["libraries"], request["late_path"]
-    path = [entry for entry in program.python_path(request) if entry not in late_path]
-    late = [name for name in libraries if late_path and name in _LIGHTNING]
-    if not late:
-        return [Stage(libraries, [], path, is_last=True)]
-    early = [name for name in libraries if name not in late]
-    return [
-        Stage(early, _IMPORTED_BY_LIGHTNING, path, is_last=False),
-        Stage(late, [], late_path, is_last=True),
-    ]
-
-
-def _close(fds: list[int]) -> None:
-    for fd in fds:
-        os.close(fd)
+from . import keeper, preload, stagger, wire
+from .tree import Node, leave
 
 
 @contextmanager
@@ -172,7 +27,7 @@ def _leaving_with(owner: socket.socket) -> Iterator[None]:
         if poll.poll(0):
             while request := wire.receive(owner)[0]:
                 shutil.rmtree(request["folder"], ignore_errors=True)
-            _leave()
+            leave()
 
     signal.signal(signal.SIGIO, leave_if_abandoned)
     fcntl.fcntl(owner, fcntl.F_SETOWN, os.getpid())
@@ -181,31 +36,6 @@ def _leaving_with(owner: socket.socket) -> Iterator[None]:
     yield
     fcntl.fcntl(owner, fcntl.F_SETFL, 0)
     signal.signal(signal.SIGIO, signal.SIG_DFL)
-
-
-def _refuse(fd: int, variables: list[str], stale: bool) -> None:
-    with socket.socket(fileno=os.dup(fd)) as channel, suppress(ConnectionError):
-        wire.send(channel, ("refused", variables, stale))
-
-
-def _take_printed() -> bytes:
-    """What the imports printed; each rank repeats it, as a cold start would."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    printed = os.pread(1, 65536, 0)
-    os.ftruncate(1, 0)
-    return printed
-
-
-def _disown_finalizers() -> None:
-    # Temporary folders made by an import belong to the process that imported.
-    for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
-        finalizer.atexit = False
-
-
-def _leave() -> NoReturn:
-    weakref.finalize._exitfunc()  # type: ignore[attr-defined]
-    os._exit(0)
 
 
 def main() -> None:

@@ -1,0 +1,57 @@
+"""What a bisect or a scan asks, and so what counts in the outcome of a step."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..catalogue.symptoms import shows
+from ..catalogue.trial import Trial
+from ..environments.releases import Release
+from ..errors import UsageError
+from ..launching.job import Job
+from ..outcomes.model import Outcome
+from ..outcomes.phrases import first_line
+from ..subject import import_fault
+from .step import PASSED, SYMPTOM, Behaviour, behaviour_of, untestable
+
+
+@dataclass(frozen=True)
+class Question:
+    package: str
+    symptom: re.Pattern[str] | None = None
+    compare: re.Pattern[str] | None = None
+    check: str | None = None
+    repeat: int = 1
+    cold: bool = False
+    links: Sequence[Path] = ()
+
+    def behaviour_in(
+        self, outcome: Outcome, job: Job, release: Release | None, trial: Trial | None
+    ) -> Behaviour:
+        if failure := self._failure_to_import(outcome, job, release):
+            return failure
+        behaviour = behaviour_of(outcome)
+        if behaviour == PASSED or not (self.symptom or trial):
+            return behaviour
+        if self.symptom:
+            frames = (frame.function for rank in outcome.ranks if not rank.echo for frame in rank.stack)
+            texts = [behaviour.words, outcome.cause.message if outcome.cause else "", *frames]
+            return behaviour._replace(key=SYMPTOM) if any(map(self.symptom.search, texts)) else behaviour
+        if trial and any(shows(outcome, case.symptom) for case in trial.cases):
+            return behaviour._replace(key=SYMPTOM)
+        return untestable(f"not this bug; it {behaviour.words}")
+
+    def _failure_to_import(self, outcome: Outcome, job: Job, release: Release | None) -> Behaviour | None:
+        """A job that never imports the package is a wrong call."""
+        cause, own_file = outcome.cause, f"/{job.packages.get(self.package)}/__init__.py"
+        if cause and cause.type == "PinNotImported":
+            raise UsageError(cause.message)
+        if cause and any(
+            frame.file.endswith(own_file) and frame.function == "<module>" for frame in cause.stack
+        ):
+            return untestable(f"{self.package} does not import: {first_line(cause.type, cause.message)}")
+        fault = import_fault(outcome, release) if release else None
+        if fault and (outcome.status == "passed" or self.package in outcome.versions):
+            raise UsageError(fault)
+        return None

@@ -1,0 +1,42 @@
+"""Short phrases for long things: many ranks, many nodes, a message of many lines."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from .model import Change
+
+_CHANGES = 6
+_SPANS = 16  # enough for any set of the ranks of one machine
+_NODES = 4
+_CONTROL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def name_ranks(numbers: Iterable[int]) -> str:
+    ordered = sorted(numbers)
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0])]
+    spans = (f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs[:_SPANS])
+    more = sum(map(len, runs[_SPANS:]))
+    return f"rank{'s' * (len(ordered) > 1)} {', '.join(spans)}" + f" and {more} more" * bool(more)
+
+
+def name_nodes(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:_NODES]) + f" and {len(distinct) - _NODES} more" * (len(distinct) > _NODES)
+
+
+def name_changes(changes: Sequence[Change]) -> str:
+    named = [
+        f"{c.name} {c.was} → {c.now}" if c.was else f"{c.name} {c.now} added" for c in changes[:_CHANGES]
+    ]
+    return ", ".join(named) + f", and {len(changes) - _CHANGES} more" * (len(changes) > _CHANGES)
+
+
+def first_line(kind: str, message: str) -> str:
+    lines = without_control_codes(message).strip().split("\n")
+    line = lines[-1 if kind.startswith("RayTaskError") else 0]  # Ray quotes the worker's whole traceback
+    return f"{kind}: {line[:200]}{'...' * (len(line) > 200)}" if line else kind
+
+
+def without_control_codes(text: str) -> str:
+    return _CONTROL_CODES.sub("", text)
