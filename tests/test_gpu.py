@@ -1,13 +1,18 @@
-"""Real CUDA and nccl. One GPU is enough; with none, these are skipped."""
+"""Real CUDA and nccl. One GPU is enough; with none, the tests that need it are skipped."""
 
+import json
 import os
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
 import torch.distributed as dist
 
+from ddp_repro.catalogue.record import Symptom
+from ddp_repro.catalogue.symptoms import shows
 from ddp_repro.checks import assert_same_weights
+from ddp_repro.launching.job import make_job
 
 NCCL = {"ranks": 2, "backend": "nccl", "share_gpu": True}
 GLOO = {"ranks": 2, "share_gpu": True}
@@ -37,6 +42,25 @@ def test_lightning_starts_its_ranks_on_the_shared_gpu(ddp, script, tmp_path):
     outcome = ddp.run(job, share_gpu=True, cwd=tmp_path)
     assert outcome.status == "passed", outcome
     assert [(rank.backend, "cuda:0 2.0" in rank.output) for rank in outcome.ranks] == [("nccl", True)] * 2
+
+
+DEVICES_AND_HOST = """
+    import json, os
+    import lightning
+    kinds = lightning.fabric.accelerators.CUDAAccelerator, lightning.pytorch.accelerators.CUDAAccelerator
+    devices = [str(device) for kind in kinds for device in kind.get_parallel_devices(kind.parse_devices(2))]
+    print(json.dumps([devices, os.environ["NCCL_HOSTID"]]))
+"""
+
+
+@pytest.mark.parametrize("warm", [True, False])
+def test_sharing_gives_each_rank_the_first_device_and_a_host_of_its_own(ddp, script, warm):
+    """Needs no GPU: Lightning only names the devices here."""
+    job = replace(make_job(script(DEVICES_AND_HOST), ranks=2), share_gpu=True)
+    ranks = ddp.run_job(job, warm).ranks
+    devices, hosts = zip(*(json.loads(rank.output.splitlines()[-1]) for rank in ranks), strict=True)
+    assert devices == (["cuda:0"] * 4,) * 2
+    assert hosts[0] != hosts[1]
 
 
 @pytest.mark.on_ranks(**NCCL)
@@ -71,15 +95,16 @@ def test_a_deadlock_on_nccl_gets_its_deadline_and_stacks(ddp):
     assert [frame.function for frame in outcome.ranks[0].stack[-2:]] == ["rank_zero_reduces_alone", "total"]
 
 
-def waits_for_a_third_rank():
-    torch.ones(1, device="cuda")
-    os.environ["WORLD_SIZE"] = "3"
+def waits_for_a_second_rank():
+    os.environ["WORLD_SIZE"] = "2"
     dist.init_process_group("nccl")
 
 
-def test_a_rank_that_never_came_is_named_before_nccl_starts(ddp):
-    outcome = ddp.run(waits_for_a_third_rank, timeout=60, **{**NCCL, "backend": None})
-    assert (outcome.status, outcome.missing) == ("hung", (2,)), outcome
+def test_a_rendezvous_for_nccl_gets_its_deadline_and_shows_its_symptom(ddp):
+    """Needs no GPU: nccl starts only once the ranks have met."""
+    outcome = ddp.run(waits_for_a_second_rank, ranks=1, backend=None, timeout=5)
+    assert (outcome.status, outcome.missing) == ("timed_out", (1,)), outcome
+    assert shows(outcome, Symptom(waits={0: ("init_process_group",)})), outcome
 
 
 def deadlocks_after_a_backward_pass():

@@ -104,7 +104,7 @@ class Watcher:
 
     def _look(self, quiet: bool) -> View:
         processes = self._processes
-        if quiet and not any("nccl" in (process.backend or "") for process in processes):
+        if quiet and not any(process.uses_nccl for process in processes):
             self.detector.look([os.getpid()], _HORIZON)
         else:
             self.detector.reset()

@@ -142,7 +142,7 @@ def _outputs(ranks: Iterable[Rank], prefix: str, last: int | None) -> Iterator[s
 
 def _setting(outcome: Outcome) -> str:
     groups = sorted(
-        {f"{rank.backend}, world size {rank.world_size}" for rank in outcome.ranks if rank.backend}
+        {f"{rank.backend}, world size {rank.world_size}" for rank in outcome.ranks if rank.world_size}
     )
     versions = ", ".join(f"{name} {version}" for name, version in outcome.versions.items())
     on_cluster = any(rank.node for rank in (*outcome.ranks, *outcome.launchers))

@@ -48,6 +48,10 @@ class Process:
     value: bytes | None = None
 
     @property
+    def uses_nccl(self) -> bool:
+        return "nccl" in (self.backend or "")
+
+    @property
     def aborted_in_shutdown(self) -> bool:
         """torch does this now and then to a healthy script that has not destroyed its group."""
         return self.finished_cleanly is True and self.exit_code == -SIGABRT
@@ -141,6 +145,7 @@ class Processes:
             case "joining":
                 self._count_as_rank(process, process.given_rank, process.local_rank)
                 process.claimed_rank, process.is_actor = event.rank, event.is_actor
+                process.backend = event.backend or process.backend
             case "meeting":
                 process.meeting, process.at_meeting = event.meeting, True
             case "met":

@@ -61,7 +61,7 @@ def roles(
     A timeout that is less than `horizon` seconds away counts as getting somewhere. An empty result
     says that the process is held whatever its threads do.
     """
-    if process.stopped or "nccl" in (process.backend or ""):
+    if process.stopped or process.uses_nccl:
         return None
     meeting = process.meeting if process.at_meeting else None
     in_vain = meeting is not None and meeting.expires > now + horizon and bool(absent_from(meeting, everyone))
@@ -73,9 +73,7 @@ def roles(
         return None
     found = {process.listener or 0: Role.IDLE}
     for thread in process.answer.threads:
-        # No work on a GPU brings the rank that is absent.
-        held = in_vain and (thread.creates_group or thread.of_cuda is not None)
-        role = Role.IDLE if held else _role(thread, process, now, horizon)
+        role = Role.IDLE if in_vain and thread.creates_group else _role(thread, process, now, horizon)
         if role is None:
             return None
         found[thread.id] = role

@@ -30,7 +30,15 @@ def _observe(c10d: Any) -> None:
         output.take_own_output()
         ending.remember_script_frame()
         is_actor = "RAY_RAYLET_PID" in os.environ
-        emit("joining", rank=_claimed_rank(given), is_actor=is_actor, versions=imported_versions())
+        # A job counts as one on nccl from here, also if its ranks never meet.
+        backend = "nccl" if "nccl" in str(given.get("backend")).lower() else None
+        emit(
+            "joining",
+            rank=_claimed_rank(given),
+            backend=backend,
+            is_actor=is_actor,
+            versions=imported_versions(),
+        )
         with threads.creating_group(_seconds(given.get("timeout"))):
             result = init(*args, **kwargs)
         emit("joined", rank=c10d.get_rank(), world_size=c10d.get_world_size(), backend=c10d.get_backend())
