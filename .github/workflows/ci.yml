@@ -68,7 +68,7 @@ jobs:
           name: verdicts-${{ matrix.environment }}
           path: verdicts.json
 
-  # Set the repository variable GPU_RUNNER to the label of a runner that has GPUs.
+  # Set the repository variable GPU_RUNNER to the label of a runner that has a GPU.
   gpu:
     if: vars.GPU_RUNNER != '' && github.event_name != 'pull_request'
     runs-on: ${{ vars.GPU_RUNNER }}
@@ -81,6 +81,7 @@ jobs:
       - run: nvidia-smi --list-gpus
       - run: pip install tox
       - run: tox -e gpu
+      - run: scripts/dev pytest tests/test_gpu.py
 
   report:
     if: github.event_name == 'push'
