@@ -115,6 +115,24 @@ def test_a_companion_that_explains_the_change_is_named(index):
     assert answer["changes"] == [{"name": "helper", "was": "1", "now": "2"}]
 
 
+def test_only_the_extra_that_is_too_old_is_blamed(index, script, sandbox):
+    for name, version in [("parser", 1), ("parser", 2), ("colours", 1), ("colours", 2)]:
+        index.publish(f"toy{name}", version)
+    for name, version in [("toyparser", 1), ("toycolours", 2)]:
+        script(f"__version__ = '{version}'", name=f"site/{name}/__init__.py")
+        script(f"Name: {name}\nVersion: {version}\n", name=f"site/{name}-{version}.dist-info/METADATA")
+    for version in (1, 2):
+        work = f"import toycolours, toyparser\ndef work(): assert int(toyparser.__version__) >= {version}"
+        extras = [
+            f"Requires-Dist: {need}; extra == 'cli'" for need in (f"toyparser>={version}", "toycolours<2")
+        ]
+        index.publish("toylib", version, work, ["Provides-Extra: cli", *extras])
+    words = "bisect job.py --package toylib --from 1 --to 2"
+    told = sandbox.cli(*words.split(), PYTHONPATH=str(sandbox.cwd / "site")).stdout
+    assert "2 needs a newer toyparser: " in told
+    assert "toycolours" not in told
+
+
 def test_git_goes_on_to_the_commit_and_leaves_the_checkout_alone(index, tmp_path_factory):
     index.releases(OK, BOOM)
     checkout = tmp_path_factory.mktemp("checkout")

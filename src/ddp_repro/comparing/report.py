@@ -66,9 +66,8 @@ def tell_finding(package: str, finding: Finding) -> list[str]:
         lines.append(f"A companion explains the change, not {package} itself.")
     for step in (finding.boundary.before, finding.boundary.after):
         if step.without_needs:
-            older = any(need.too_new for need in step.needs)
-            names = dict.fromkeys(need.name for need in step.needs)
-            wanted = f"{'an older' if older else 'a newer'} {' and '.join(names)}"
+            each = (f"{'an older' if need.too_new else 'a newer'} {need.name}" for need in step.needs)
+            wanted = " and ".join(dict.fromkeys(each))
             lines.append(f"{step.label} needs {wanted}: {'; '.join(map(str, step.needs))}.")
             lines.append(f"  with yours it {step.without_needs.words}")
     if finding.changes:

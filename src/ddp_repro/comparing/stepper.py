@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..environments.needs import Need
 from ..environments.provision import Provision
 from ..environments.releases import Release
 from ..errors import Unavailable, UsageError
@@ -76,18 +77,31 @@ class Stepper:
         except Unavailable as error:
             return Step(candidate.label, untestable(str(error)))
         is_the_known_bug = self.subject.trial and step.behaviour.key == SYMPTOM
-        failure = (provision, step.behaviour.key)
-        if (
-            not is_the_known_bug
-            and failure not in self._companions_cleared
-            and (needs := suspects(step, provision))
-        ):
-            with suppress(Unavailable):
-                again = self._run(candidate, provision.meeting([need.requirement for need in needs]), cold)
-                if again.behaviour.key != step.behaviour.key and not again.is_untestable:
-                    return replace(again, needs=needs, without_needs=step.behaviour)
-                self._companions_cleared.add(failure)
-        return step
+        failure, needs = (provision, step.behaviour.key), suspects(step, provision)
+        if is_the_known_bug or not needs or failure in self._companions_cleared:
+            return step
+        cured = self._with_needs(needs, step, candidate, provision, cold)
+        if cured is None:
+            self._companions_cleared.add(failure)
+            return step
+        # Upper bounds are mostly caution, so they are named only if the rest is not enough.
+        too_old = tuple(need for need in needs if not need.too_new)
+        fewer = (
+            self._with_needs(too_old, step, candidate, provision, cold)
+            if 0 < len(too_old) < len(needs)
+            else None
+        )
+        return fewer if fewer and fewer.behaviour.key == cured.behaviour.key else cured
+
+    def _with_needs(
+        self, needs: tuple[Need, ...], step: Step, candidate: Candidate, provision: Provision, cold: bool
+    ) -> Step | None:
+        """The step with those needs met, if that changes it."""
+        with suppress(Unavailable):
+            again = self._run(candidate, provision.meeting([need.requirement for need in needs]), cold)
+            if again.behaviour.key != step.behaviour.key and not again.is_untestable:
+                return replace(again, needs=needs, without_needs=step.behaviour)
+        return None
 
     def _run(self, candidate: Candidate, provision: Provision, cold: bool) -> Step:
         self.workspace.renew()
