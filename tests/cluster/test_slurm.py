@@ -57,8 +57,9 @@ def slurm(sandbox):
 )
 def test_the_slurm_launcher_sets_what_srun_sets(ddp, script, slurm, nodes, options):
     job = script(PRINTS_VARIABLES)
-    printed = slurm(f"srun -J ddp-repro {options}", sys.executable, job).communicate()[0]
-    real = sorted(map(json.loads, printed.splitlines()), key=lambda variables: variables["SLURM_PROCID"])
+    # A file for each task: srun mixes lines that are longer than 1 KB.
+    slurm(f"srun -J ddp-repro --output=%t.json {options}", sys.executable, job).communicate()
+    real = [json.loads(file.read_text()) for file in sorted(job.parent.glob("*.json"))]
     ours = [json.loads(rank.output) for rank in ddp.run(job, launcher="slurm", nodes=nodes).ranks]
     for expected, found in zip(real, ours, strict=True):
         names = {*found, "SLURM_NTASKS_PER_NODE"} - {"SLURM_JOB_ID", "SLURM_NODELIST", "SLURM_JOB_NODELIST"}

@@ -97,10 +97,17 @@ class Watcher:
                 if isinstance(news, Exit):
                     self._processes.exited(*news)
                 elif not self._before_signal:
-                    # The job may have had the signal a moment sooner.
-                    earlier = [v for v in self._recent if v.seconds < news.time - self._started - _TICK]
-                    self._before_signal = replace((earlier or [self._recent[0]])[-1], ended_by=news.name)
+                    self._before_signal = replace(self._view_before(news.time), ended_by=news.name)
                 news = self.news.get_nowait()
+
+    def _view_before(self, signalled_at: float) -> View:
+        """The job may have had the signal a moment sooner, and on another node sooner still."""
+        age = signalled_at - self._started
+        view = next((v for v in reversed(self._recent) if v.seconds < age - _TICK), self._recent[0])
+        return replace(view, stuck=self._stuck_just_before(age) or view.stuck)
+
+    def _stuck_just_before(self, age: float) -> tuple[float, float] | None:
+        return self._last_stuck if self._last_stuck and age - self._last_stuck[1] < _BETWEEN_STACKS else None
 
     def _look(self, quiet: bool) -> View:
         processes = self._processes
@@ -142,10 +149,9 @@ class Watcher:
     def _stuck_until_a_peer_died(self, outcome: Outcome) -> tuple[float, float] | None:
         """A hung job is not ended on all nodes at the same instant."""
         failed = [rank for rank in outcome.ranks if rank.error]
-        if not (self._last_stuck and failed and all(rank.echo for rank in failed)):
+        if not (failed and all(rank.echo for rank in failed)):
             return None
-        first = min(rank.seconds or 0.0 for rank in failed)
-        return self._last_stuck if first - self._last_stuck[1] < _BETWEEN_STACKS else None
+        return self._stuck_just_before(min(rank.seconds or 0.0 for rank in failed))
 
     def _publish(self, view: View) -> None:
         stuck_for = view.stuck[1] - view.stuck[0] if view.stuck else 0.0
