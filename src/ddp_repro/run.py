@@ -22,6 +22,7 @@ from .outcomes.secrets import Secrets
 from .watching.conclusion import conclude
 from .watching.leftovers import collect_leftovers, remove_scratch
 from .watching.processes import Processes
+from .watching.threads import reading_variables
 from .watching.watch import Watch
 
 
@@ -60,6 +61,7 @@ def _request(job: Job, launch: Launch, index: int, folder: Path, warm: WarmStart
     env = {
         **job_environment(job, os.environ, launch.variables),
         **observer_variables(folder, index, job.packages),
+        **reading_variables(),
         **({WARM_TARGET: warm.target} if warm else {}),
     }
     return {

@@ -125,5 +125,5 @@ def _traces_of(outcome: "Outcome") -> Iterator[Trace]:
         if rank.error and not rank.echo and rank.error.stack:
             yield Trace(tuple(functions_of(rank.error)), rank.error.type, rank.error.message)
     for rank in outcome.ranks:
-        if rank.stack and not outcome.cause:
+        if rank.stack and outcome.status != "failed":
             yield Trace(tuple(frame.function for frame in rank.stack))

@@ -14,12 +14,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ..errors import HarnessError
-from ..inrank.ddp_inrank import IMPORT_ROOT
+from ..inrank.ddp_inrank import IMPORT_ROOT, WATCHED
 from ..inrank.ddp_inrank.starting import before_exec
 from ..inrank.ddp_inrank.starting.handover import die_by
 from ..inrank.ddp_inrank.starting.keeper import adopt_orphans
 from ..launching.folder import run_folder
 from ..launching.variables import observer_variables
+from ..watching.threads import reading_variables
 from .place import find_place
 from .scratch import Scratch
 from .watcher import LAST_WORDS, Exit, Signalled, Watcher, complain
@@ -61,7 +62,13 @@ def watch(command: Sequence[str], shared: Path, end_hung: float | None) -> int:
 
 def _start(command: Sequence[str], folder: Path) -> subprocess.Popen[bytes]:
     path = os.pathsep.join(filter(None, [IMPORT_ROOT, os.environ.get("PYTHONPATH")]))
-    env = {**os.environ, **observer_variables(folder, 0, {}), "PYTHONPATH": path}
+    env = {
+        **os.environ,
+        **observer_variables(folder, 0, {}),
+        **reading_variables(),
+        WATCHED: "1",
+        "PYTHONPATH": path,
+    }
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
 

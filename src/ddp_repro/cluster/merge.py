@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from ..outcomes.blame import find_cause
 from ..outcomes.model import Outcome, Rank, Status
 from ..outcomes.phrases import name_nodes, name_ranks
-from ..watching.conclusion import first_failure
 from .attempts import end_of, latest_attempt, on_one_clock
 from .place import expand_node_list
 from .view import HEARTBEAT, View
@@ -27,19 +27,24 @@ def merge(every_view: Sequence[View], now: float) -> Outcome:
     ended_by = next((view.ended_by for view in views if view.ended_by), None)
     # When a job is ended from outside, ranks that lose a peer first are no fault of its own.
     only_echoes = bool(ended_by) and all(each.echo for each in everyone if each.error)
-    cause = None if only_echoes else first_failure(ranks, launchers)
+    has_failed = not only_echoes and any(each.error for each in everyone)
     unseen, never_met, missing_nodes = _unseen_ranks(views), _never_met(views), _missing_nodes(views)
     is_hung = hung_for(views, more_may_start=is_live and not ended_by) >= SHORTEST_HANG
     unfinished: Status = "hung" if is_hung else "running" if is_live and not ended_by else "timed_out"
     finished = all(each.status == "passed" for each in everyone) and all(view.ended for view in views)
-    status: Status = "failed" if cause else "passed" if finished and not unseen else unfinished
+    status: Status = "failed" if has_failed else "passed" if finished and not unseen else unfinished
 
     def settled(rank: Rank) -> Rank:
         if rank.status in ("hung", "timed_out") or (rank.error and only_echoes):
             return replace(rank, status=unfinished, error=None, echo=False)
         return rank
 
-    notes = [*_notes(views, status, ended_by)]
+    ranks, launchers = list(map(settled, ranks)), list(map(settled, launchers))
+    cause = find_cause(ranks, launchers, gave_up=status in ("hung", "timed_out"))
+    notes = [
+        *_notes(views, status, ended_by),
+        *_requeue_advice(views, ended_by or (cause.type if cause else None)),
+    ]
     still = min((view.same_stacks_for for view in views if view.ended_by or not view.ended), default=0)
     if status in ("running", "timed_out") and still >= HEARTBEAT:
         notes.append(f"for the last {still:.0f} s, every look found each rank in the same place")
@@ -53,8 +58,8 @@ def merge(every_view: Sequence[View], now: float) -> Outcome:
         status=status,
         seconds=round(max(map(end_of, views)) - start, 3),
         cause=cause,
-        ranks=tuple(map(settled, ranks)),
-        launchers=tuple(map(settled, launchers)),
+        ranks=tuple(ranks),
+        launchers=tuple(launchers),
         missing=tuple(unseen if never_met else ()),
         missing_nodes=tuple(missing_nodes),
         still_for=round(still, 1),
@@ -86,7 +91,8 @@ def _unseen_ranks(views: Sequence[View]) -> list[int]:
 
 def _placed(rank: Rank, view: View, start: float) -> Rank:
     seconds = None if rank.seconds is None else round(view.start - start + rank.seconds, 4)
-    return replace(rank, node=view.place.node, seconds=seconds)
+    left = rank.left and replace(rank.left, seconds=round(view.start - start + rank.left.seconds, 4))
+    return replace(rank, node=view.place.node, seconds=seconds, left=left)
 
 
 def _missing_nodes(views: Sequence[View]) -> list[str]:
@@ -98,6 +104,15 @@ def _missing_nodes(views: Sequence[View]) -> list[str]:
     if None in indexes:
         return [f"{count - len(views)} of {count} nodes"] * (count > len(views))
     return [f"node {index}" for index in range(count) if index not in indexes]
+
+
+def _requeue_advice(views: Sequence[View], ended_by: str | None) -> Iterator[str]:
+    packages = {name for view in views for rank in view.ranks for name in rank.versions}
+    if ended_by == "SIGTERM" and views[0].place.job and packages & {"lightning", "pytorch-lightning"}:
+        yield (
+            "Slurm sends SIGTERM at the time limit, and Lightning saves and requeues only on SIGUSR1."
+            " If that was the limit, add `#SBATCH --signal=USR1@90`"
+        )
 
 
 def _notes(views: Sequence[View], status: Status, ended_by: str | None) -> Iterator[str]:

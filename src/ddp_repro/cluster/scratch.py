@@ -7,6 +7,7 @@ from pathlib import Path
 from ..inrank.ddp_inrank import EVENTS
 from ..watching import probe
 from ..watching.events import EventReader
+from ..watching.failures import fails_the_job
 from ..watching.processes import Processes
 
 _BETWEEN_TIDYINGS = 20.0
@@ -35,8 +36,11 @@ class Scratch:
                 self._renew_log(processes)
             files = [file for file in self.folder.iterdir() if file.name.partition(".")[0].isdecimal()]
             living = probe.living_descendants([os.getpid()]).keys()
-            processes.forget(living, _MOST_ENDED_RANKS)
-            wanted = {str(pid) for pid in (*living, *(process.pid for process in processes))}
+            everyone = processes.followed()
+            processes.forget(
+                living, _MOST_ENDED_RANKS, lambda each: fails_the_job(each, everyone, is_over=True)
+            )
+            wanted = {str(pid) for pid in (*living, *(process.pid for process in processes.followed()))}
             for file in files:
                 if file.name.partition(".")[0] not in wanted:
                     file.unlink()

@@ -17,12 +17,13 @@ from ..errors import UsageError
 from ..launching.launchers import Launch
 from ..outcomes.model import Outcome
 from ..outcomes.secrets import Secrets
-from ..watching import probe
 from ..watching.conclusion import Ending, conclude
 from ..watching.detector import Detector
+from ..watching.failures import LONGEST_DEATH
 from ..watching.leftovers import collect_leftovers
 from ..watching.processes import Processes
 from ..watching.pulse import Pulse
+from ..watching.threads import threads_of
 from .attempts import latest_attempt, on_one_clock
 from .merge import END_HUNG, SHORTEST_HANG, hung_for
 from .place import Place
@@ -31,7 +32,6 @@ from .view import HEARTBEAT, View, ViewFile, read_views
 
 _TICK, _BETWEEN_STACKS = 0.25, 2.0
 _HORIZON = 300.0  # as under `run`, with its default deadline
-_LONGEST_DEATH = 120.0  # a job that outlives a signal by more has shrugged it off
 LAST_WORDS = 3.0
 """How long ranks may outlive the command before the watcher leaves."""
 
@@ -59,7 +59,7 @@ class Watcher:
         self._processes = Processes(1)
         self._processes.kept(root, 0, warm=False, proxy=0)
         self._root = next(iter(self._processes))
-        self._pulse = Pulse(self._processes)
+        self._pulse = Pulse(scratch.folder, self._processes)
         self.detector = Detector(scratch.folder, self._processes)
         self._started = self._stacks_since = time.monotonic()
         self._recent: deque[View] = deque([View(place=place, seconds=0.0)], maxlen=8)
@@ -76,7 +76,7 @@ class Watcher:
             quiet = self._pulse.take(self._scratch.events())
             now, left_at = time.monotonic(), self._root.ended_at
             over = left_at is not None and (self._processes.all_ended or now > left_at + LAST_WORDS)
-            if self._before_signal and self._age > self._before_signal.seconds + _LONGEST_DEATH:
+            if self._before_signal and self._age > self._before_signal.seconds + LONGEST_DEATH:
                 self._before_signal = None
             view = self._before_signal or self._look(quiet)
             self._publish(replace(view, seconds=self._age, ended=over))
@@ -121,7 +121,8 @@ class Watcher:
             self._stuck = None
         if self._age >= self._next_stacks:
             self._next_stacks = self._age + _BETWEEN_STACKS
-            probe.ask(self._scratch.folder, processes.running_ranks(), patience=0.5)
+            for process in processes.running():
+                threads_of(process.pid, process, self._scratch.folder, patience=0.5)
         collect_leftovers(self._scratch.folder, processes, self._secrets)
         only_launches = self._place.is_torchrun or any(p.is_rank and not p.is_root for p in processes)
         launch = Launch([], {}, self._place.task or 0, is_rank=not only_launches)
@@ -157,7 +158,9 @@ class Watcher:
         stuck_for = view.stuck[1] - view.stuck[0] if view.stuck else 0.0
         # Often at first, so that a hang soon shows; but a short wait for a peer is no news.
         stage = int(min(stuck_for, 3 * SHORTEST_HANG) // (SHORTEST_HANG / 2))
-        statuses = [(each.status, bool(each.stack)) for each in (*view.ranks, *view.launchers)]
+        statuses = [
+            (each.status, bool(each.stack), bool(each.held_up)) for each in (*view.ranks, *view.launchers)
+        ]
         gist = (statuses, stage, view.expected_ranks, view.joined_at, view.ended, view.ended_by)
         if gist != self._written or view.seconds >= self._next_write:
             self._written, self._next_write = gist, view.seconds + HEARTBEAT

@@ -70,7 +70,7 @@ def untestable(reason: str) -> Behaviour:
 
 def behaviour_of(outcome: Outcome) -> Behaviour:
     """Numbers, paths and the libraries' frames differ between releases, so they are no part of it."""
-    if cause := outcome.cause:
+    if outcome.status == "failed" and (cause := outcome.cause):
         line = first_line(cause.type, cause.message)
         key = (_VARYING.sub("", line), _users_line(cause.stack))
         return Behaviour("failed", key, f"failed: {line}")

@@ -17,6 +17,15 @@ def _run_hidden_sitecustomize() -> None:
         spec.loader.exec_module(module)
 
 
+def _forget_imports(but_for: "set[str]") -> None:
+    """The job must import as it would alone: its own `signal.py`, say, and not the observer's."""
+    for name in sys.modules.keys() - but_for:
+        is_source = str(getattr(sys.modules[name], "__file__", "")).endswith((".py", ".pyc"))
+        if is_source and name.partition(".")[0] not in {"ddp_inrank", *but_for}:
+            del sys.modules[name]
+
+
+_imported_before = set(sys.modules)
 sys.path[:] = [entry for entry in sys.path if entry != ddp_inrank.IMPORT_ROOT]
 
 if ddp_inrank.WARM_TARGET in os.environ:
@@ -28,4 +37,5 @@ if ddp_inrank.RUN_FOLDER in os.environ:
 
     observer.install()
     observer.start()
+    _forget_imports(but_for=_imported_before)
 _run_hidden_sitecustomize()

@@ -29,6 +29,11 @@ class Frame(Struct, frozen=True):
         return bool(_LIBRARY_FILE.search(self.file))
 
     @property
+    def is_installed(self) -> bool:
+        """In any package, also one that may be the user's own."""
+        return self.in_library or "-packages/" in self.file
+
+    @property
     def source(self) -> str:
         linecache.checkcache(self.file)
         return linecache.getline(self.file, self.line).strip()
@@ -45,6 +50,12 @@ class Error(Struct, frozen=True):
     stack: Stack = ()
     after: Error | None = None
     """The exception that led to this one."""
+
+
+class Leaving(Struct, frozen=True):
+    seconds: float
+    stack: Stack = ()
+    """Where it exited or destroyed its group. Empty at the end of its script."""
 
 
 class Rank(Struct, frozen=True, kw_only=True):
@@ -67,6 +78,10 @@ class Rank(Struct, frozen=True, kw_only=True):
     stack: Stack = ()
     """Where it failed, or where it stood when the harness ended it."""
     other_threads: tuple[Stack, ...] = ()
+    held_up: Error | None = None
+    """An exception that cannot get out, because a `finally`, `with` or `except` on its way is waiting."""
+    left: Leaving | None = None
+    """When it stopped taking part, if that was without an error."""
     note: str | None = None
     output: str = ""
     warm: bool = False
@@ -96,6 +111,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     status: Status
     seconds: float
     cause: Cause | None = None
+    """Every failed job has one. A job that did not end has one if a rank is to blame for that."""
     ranks: tuple[Rank, ...] = ()
     launchers: tuple[Rank, ...] = ()
     """Processes that only started ranks: torchrun, or the parent of ddp_spawn."""

@@ -61,7 +61,7 @@ def _fold(ranks: Sequence[Rank], outcome: Outcome) -> list[list[Rank]]:
     groups = defaultdict(list)
     for rank in ranks:
         what = rank.error and (rank.error.type, None if rank.echo else _without_numbers(rank.error.message))
-        groups[rank.status, rank.echo, what, rank.stack, rank.note].append(rank)
+        groups[rank.status, rank.echo, what, rank.stack, rank.held_up, rank.note].append(rank)
     first = outcome.cause.rank if outcome.cause else None
     ordered = [sorted(group, key=lambda rank: rank.rank != first) for group in groups.values()]
     # The odd one out is the likeliest to hold the others up.
@@ -91,6 +91,8 @@ def _group(ranks: Sequence[Rank], outcome: Outcome, prefix: str) -> str:
     nodes = name_nodes(each.node for each in ranks if each.node)
     who = prefix + name_ranks(each.rank for each in ranks) + f" (on {nodes})" * bool(nodes)
     if rank.status == "passed":
+        if outcome.cause and outcome.cause.rank == rank.rank:
+            return "\n".join([f"{who} left early{_when(rank)}", *_indented(stack_lines(outcome.cause.stack))])
         if outcome.status == "passed" and not rank.note:
             return ""
         return f"{who} finished" + (f": {rank.note}" if rank.note else "")
@@ -101,12 +103,18 @@ def _group(ranks: Sequence[Rank], outcome: Outcome, prefix: str) -> str:
         return f"{who} failed{_when(rank)}{shown}\n" + indent("\n".join(_error(rank.error)), "  ")
     verb = {"hung": ("waits", "wait"), "running": ("is", "are")}.get(rank.status, ("was", "were"))[many]
     lines = [f"{who} {verb} {place_of(rank.stack)}" + (f": {rank.note}" if rank.note else "")]
+    if rank.held_up:
+        lines[:0] = [f"{who} raised an exception that cannot get out", *_indented(_error(rank.held_up))]
     absent = {other.rank for other in outcome.ranks} - {each.rank for each in ranks}
     if outcome.status == "hung" and absent:
         lines.append(f"  {name_ranks(absent)} never came here")
-    lines += (f"  {line}" for line in stack_lines(rank.stack))
+    lines += _indented(stack_lines(rank.stack))
     lines += (f"  another thread is {place_of(stack)}" for stack in rank.other_threads if users_frame(stack))
     return "\n".join(lines)
+
+
+def _indented(lines: Iterable[str]) -> Iterator[str]:
+    return (indent(line, "  ") for line in lines)
 
 
 def _when(rank: Rank) -> str:
@@ -124,8 +132,10 @@ def _telling_outputs(outcome: Outcome) -> Iterator[str]:
     if outcome.status == "passed":
         return
     leaders = [group[0] for group in _fold(outcome.ranks, outcome)]
+    any_at_fault = any(map(_is_at_fault, (*outcome.ranks, *outcome.launchers)))
     for ranks, prefix in ((leaders, ""), (outcome.launchers, "launcher of ")):
-        yield from _outputs((r for r in ranks if _is_at_fault(r) or not outcome.cause), prefix, _OUTPUT_LINES)
+        telling = (rank for rank in ranks if _is_at_fault(rank) or not any_at_fault)
+        yield from _outputs(telling, prefix, _OUTPUT_LINES)
 
 
 def _outputs(ranks: Iterable[Rank], prefix: str, last: int | None) -> Iterator[str]:

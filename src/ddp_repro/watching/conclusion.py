@@ -1,22 +1,22 @@
-"""Turns what is known about the processes into an outcome: who is which rank, and who is at fault."""
+"""Turns what is known about the processes into an outcome: who is which rank, and how each one fared."""
 
-import re
-import signal
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from ..launching.launchers import Launch
-from ..outcomes.model import Cause, Error, Outcome, Rank, Stack, Status
-from .processes import Process
+from ..outcomes.blame import find_cause, is_echo, root_of
+from ..outcomes.handlers import is_held_up
+from ..outcomes.model import Cause, Error, Leaving, Outcome, Rank, Status
+from ..outcomes.phrases import first_line
+from . import failures
+from .process import Process
+from .processes import Processes
+from .seating import seat
 from .stuck import absent_from
 
-_LOST_PEER = re.compile(
-    r"Connection (closed|reset) by (remote )?peer|Connection was likely closed|Connection refused|Broken pipe"
-    r"|Socket closed|remote process exited|connectFullMesh failed",
-    re.IGNORECASE,
-)
-_RELAYED = {"ProcessRaisedException", "ProcessExitedException", "ChildFailedError"}
 _ABORT_NOTE = (
     "aborted while Python shut down, after the script had ended; destroy_process_group() avoids that"
 )
@@ -28,158 +28,146 @@ class Ending(NamedTuple):
 
 
 def conclude(
-    everyone: Iterable[Process],
+    processes: Processes,
     launches: Sequence[Launch],
     nodes: Sequence[int] | None,
     ending: Ending,
     started: float,
 ) -> Outcome:
-    processes = list(everyone)
-    numbers = _numbers(processes, launches)
-    launching = [process for process in processes if _only_launches(process, launches, numbers)]
+    everyone = processes.followed()
+    is_over = ending.how != "cut_short"
+    failing = {process for process in everyone if failures.fails_the_job(process, everyone, is_over)}
+    restarted = [
+        p for p in everyone if p.is_rank and failures.error_of(p) and failures.was_restarted(p, everyone)
+    ]
+    shown = [
+        process
+        for process in everyone
+        if process.is_root
+        or (process.is_rank and process not in restarted)
+        or process in failing
+        or (process.is_program and process.ended_at is None and ending.how != "ended")
+    ]
+    numbers, launching = seat(shown, launches)
     by_number = defaultdict(list)
-    for process in processes:
+    for process in shown:
         if process not in launching:
             by_number[numbers[process]].append(process)
-    ranks = tuple(_rank(number, by_number[number], ending, started) for number in sorted(by_number))
-    launchers = tuple(_rank(numbers[process], [process], ending, started) for process in launching)
+    telling = _Telling(failing, ending, started)
+    ranks = tuple(telling.rank(number, by_number[number]) for number in sorted(by_number))
+    launchers = tuple(telling.rank(numbers[process], [process]) for process in launching)
     # torchrun exits with 1 over an abort that has no bearing on the script.
-    excused = any(process.aborted_in_shutdown for process in processes) and not launches[0].is_rank
-    cause = first_failure(ranks, () if excused else launchers)
-    status: Status = "failed" if cause else _unfinished(ending) if ending.how != "ended" else "passed"
+    excused = any(map(failures.aborted_in_shutdown, shown)) and not launches[0].is_rank
+    at_fault = () if excused else launchers
+    cause = find_cause(ranks, at_fault, gave_up=ending.how != "ended")
+    has_failed = any(each.error for each in (*ranks, *at_fault))
+    status: Status = "failed" if has_failed else _unfinished(ending) if ending.how != "ended" else "passed"
     if status == "passed" and (cause := _not_one_group(ranks, nodes)):
         status = "failed"
-    awaited = {
-        rank for p in processes if p.at_meeting and p.meeting for rank in absent_from(p.meeting, processes)
-    }
+    awaited = {rank for p in shown if p.at_meeting and p.meeting for rank in absent_from(p.meeting, shown)}
     return Outcome(
         status=status,
         seconds=round(ending.time - started, 3),
         cause=cause,
-        ranks=ranks,
+        ranks=tuple(_with_restart(rank, restarted, shown, numbers) for rank in ranks),
         launchers=launchers,
         missing=tuple(sorted(awaited - by_number.keys())),
     )
 
 
-def _numbers(processes: Sequence[Process], launches: Sequence[Launch]) -> dict[Process, int]:
-    """The rank that each process told torch; or its place in the layout, if two nodes claim the same."""
+class _Telling(NamedTuple):
+    failing: Collection[Process]
+    ending: Ending
+    started: float
 
-    def place(process: Process) -> int:
-        if process.given_rank is not None:
-            return process.given_rank
-        first = launches[process.launch or 0].first_rank
-        if process.local_rank is None and not process.is_root:
-            return first if process.claimed_rank is None else process.claimed_rank
-        return first + (process.local_rank or 0)
+    def rank(self, number: int, processes: Sequence[Process]) -> Rank:
+        """Several processes may be this rank, in turn or one inside another: the most telling one speaks."""
+        process = max(reversed(processes), key=self._weight)
+        error, code = self._error(process), process.exit_code
+        done = process.ended_at is not None or process.returned or self.ending.how == "ended"
+        when = process.error_at if error and (process.raised or process.swallowed) else process.ended_at
+        stack, *others = (
+            [error.stack] if error else [()] if done else [t.stack for t in process.threads] or [()]
+        )
+        handling = None if error or done else process.handling
+        held_up = handling if handling and is_held_up(handling, stack) else None
+        signalled = process.signalled
+        return Rank(
+            rank=number,
+            status="failed" if error else "passed" if done else _unfinished(self.ending),
+            world_size=max((each.world_size for each in processes if each.world_size), default=None),
+            backend=process.backend,
+            versions=process.versions,
+            error=error,
+            echo=self._is_echo(process),
+            exit_code=code if code is not None and code >= 0 else None,
+            signal=failures.signal_name(-code) if code is not None and code < 0 else None,
+            killed_by=signalled.frame if signalled and code == -signalled.number else None,
+            seconds=None if when is None else round(when - self.started, 4),
+            stack=stack,
+            other_threads=tuple(filter(None, others)),
+            held_up=held_up,
+            left=None if error else self._leaving(process),
+            note="; ".join(_notes(process, None if held_up else handling)) or None,
+            output="".join(each.output for each in processes),
+            warm=process.warm,
+            pickled_value=process.value,
+        )
 
-    claimed = {p: place(p) if p.claimed_rank is None else p.claimed_rank for p in processes}
-    owners = {(number, process.launch) for process, number in claimed.items()}
-    if len(owners) == len(set(claimed.values())):
-        return claimed
-    return {process: place(process) for process in processes}
+    def _weight(self, process: Process) -> tuple[bool, ...]:
+        failed = process in self.failing
+        return failed, failed and not self._is_echo(process), process.ended_at is None, process.is_rank
+
+    def _error(self, process: Process) -> Error | None:
+        error = failures.error_of(process) if process in self.failing else None
+        return error and root_of(error)
+
+    def _is_echo(self, process: Process) -> bool:
+        error = self._error(process)
+        if error is None:
+            return False
+        when = process.error_at if process.raised or process.swallowed else process.ended_at
+        told_to_end = failures.was_ended_by_launcher(process) and process.signalled is not None
+        if told_to_end and process.signalled and process.signalled.first_at <= (when or self.ending.time):
+            return True
+        # A shell, or a parent that checks exit codes, only passes its child's failure on.
+        passes_on = not process.is_python or (not process.is_rank and error.type == "SystemExit")
+        return is_echo(error) or (passes_on and any(other.parent is process for other in self.failing))
+
+    def _leaving(self, process: Process) -> Leaving | None:
+        """A function that has returned stays in its group."""
+        if process.left_group:
+            return Leaving(round(process.left_group.time - self.started, 4), process.left_group.stack)
+        when = process.finished.time if process.finished else process.ended_at
+        return Leaving(round(when - self.started, 4), process.exit_stack) if when else None
 
 
-def _only_launches(process: Process, launches: Sequence[Launch], numbers: dict[Process, int]) -> bool:
-    if not process.is_root or process.is_rank:
-        return False
-    replaced = any(other.is_rank and number == numbers[process] for other, number in numbers.items())
-    return replaced or not launches[process.launch or 0].is_rank
+def _notes(process: Process, handling: Error | None) -> Iterator[str]:
+    if failures.aborted_in_shutdown(process):
+        yield _ABORT_NOTE
+    if process.stopped:
+        yield "stopped by a signal"
+    if handling:
+        yield f"while handling {first_line(handling.type, handling.message)}"
+    if process.task and not failures.acts_as_rank(process):
+        yield f"in a child process that ran {process.task.function}, whose exit code nobody read"
 
 
-def _rank(number: int, processes: Sequence[Process], ending: Ending, started: float) -> Rank:
-    """With ddp_spawn, several processes are this rank in turn: the most telling one speaks for it."""
-    process = max(reversed(processes), key=lambda p: (p.failed, p.ended_at is None))
-    code, error = process.exit_code, _error(process) if process.failed else None
-    done = process.ended_at is not None or process.returned or ending.how == "ended"
-    when = process.error_at if error and error is (process.raised or process.swallowed) else process.ended_at
-    stack, *others = (error.stack,) if error else ((),) if done else _stacks(process)
-    return Rank(
-        rank=number,
-        status="failed" if error else "passed" if done else _unfinished(ending),
-        world_size=process.world_size,
-        backend=process.backend,
-        versions=process.versions,
-        error=_unwrapped(error),
-        echo=error is not None and _is_echo(process, error, when or ending.time),
-        exit_code=code if code is not None and code >= 0 else None,
-        signal=_signal_name(-code) if code is not None and code < 0 else None,
-        killed_by=process.signalled_by if code == -process.signal else None,
-        seconds=None if when is None else round(when - started, 4),
-        stack=stack,
-        other_threads=tuple(others),
-        note=_note(process),
-        output="".join(each.output for each in processes),
-        warm=process.warm,
-        pickled_value=process.value,
-    )
-
-
-def _note(process: Process) -> str | None:
-    if process.aborted_in_shutdown:
-        return _ABORT_NOTE
-    return "stopped by a signal" if process.stopped else None
+def _with_restart(
+    rank: Rank, restarted: Sequence[Process], shown: Sequence[Process], numbers: dict[Process, int]
+) -> Rank:
+    mine = [process for process in shown if numbers[process] == rank.rank]
+    for process in restarted:
+        error = failures.error_of(process)
+        is_own = error and not is_echo(error) and not failures.was_ended_by_launcher(process)
+        if error and is_own and failures.was_restarted(process, mine):
+            note = f"restarted after {first_line(error.type, error.message)}"
+            return replace(rank, note="; ".join(filter(None, [rank.note, note])))
+    return rank
 
 
 def _unfinished(ending: Ending) -> Status:
     return "hung" if ending.how == "stuck" else "timed_out"
-
-
-def _stacks(process: Process) -> Sequence[Stack]:
-    """The main thread's first."""
-    if process.answer:
-        threads = sorted(process.answer.threads, key=lambda thread: thread.id != process.pid)
-        return [threads[0].stack, *(thread.stack for thread in threads[1:] if thread.stack)]
-    if process.at_meeting and process.meeting:
-        return process.meeting.stacks
-    return [process.dumped_stack]
-
-
-def _error(process: Process) -> Error:
-    code = process.exit_code
-    if process.raised:
-        return process.raised
-    if process.swallowed and (code is None or code > 0 or process.finished_cleanly is False):
-        return process.swallowed
-    if code is None:
-        return Error("UnknownExit", "ended before its script did, and its parent kept the reason")
-    if code > 0:
-        return Error("SystemExit", f"exited with code {code}")
-    sender = process.signalled_by if process.signal == -code else None
-    message = f"killed by {_signal_name(-code)}" + (
-        f", sent from {sender.file}:{sender.line}" if sender else ""
-    )
-    return Error(_signal_name(-code), message, stack=process.dumped_stack)
-
-
-def _unwrapped(error: Error | None) -> Error | None:
-    """Lightning 1.x hides a lone rank's exception inside one of its own."""
-    return error.after if error and error.type == "DeadlockDetectedException" and error.after else error
-
-
-def _signal_name(number: int) -> str:
-    return next((member.name for member in signal.Signals if member == number), f"signal {number}")
-
-
-def _is_echo(process: Process, error: Error, when: float) -> bool:
-    error = _unwrapped(error) or error
-    lost_peer = "RuntimeError" in (error.type, *error.bases) and _LOST_PEER.search(error.message)
-    told_to_end = (
-        process.ended_by_launcher and process.signalled_at is not None and process.signalled_at <= when
-    )
-    return bool(lost_peer or told_to_end or error.type in _RELAYED)
-
-
-def first_failure(ranks: Sequence[Rank], launchers: Sequence[Rank]) -> Cause | None:
-    failures = [
-        (
-            (rank.echo, number is None, rank.seconds or 0.0),
-            Cause(number, error.type, error.message, error.stack),
-        )
-        for number, rank in [*((rank.rank, rank) for rank in ranks), *((None, rank) for rank in launchers)]
-        if (error := rank.error)
-    ]
-    return min(failures, key=lambda failure: failure[0])[1] if failures else None
 
 
 def _not_one_group(ranks: Sequence[Rank], nodes: Sequence[int] | None) -> Cause | None:

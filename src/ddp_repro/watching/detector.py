@@ -1,13 +1,16 @@
 """Applies the stuck-or-slow rule to a live job, at almost no cost while the job works."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import probe
+from .process import Process
 from .processes import Processes
-from .stuck import Activity, Role, roles, stood_still
+from .stuck import Activity, Moment, Role, standing, stood_still
+from .threads import threads_of
+from .wakers import Channels
 
 _WINDOW = 0.3
 _PAUSE_AFTER_DOUBT = 0.2
@@ -43,45 +46,41 @@ class Detector:
         """Call while the ranks seem quiet."""
         if time.monotonic() < self._next_look:
             return
-        pids = self._pids(keepers)
-        # Activity is read before the first answers and after the second, so that it spans both.
-        activity = None if self._first else probe.activity_of(pids)
-        found = self._roles(pids, horizon)
+        tree = probe.living_descendants(keepers)
+        tree = {pid: state for pid, state in tree.items() if pid not in self.bystanders}
+        channels = Channels(tree, self._processes)
+        # Activity is read before the first stacks and after the second, so that it spans both.
+        activity = {} if self._first else probe.activity_of(tree)
+        found = self._roles(tree, channels, horizon)
         if self._first is None:
-            if found is not None and activity is not None:
-                self._first = _Look(time.monotonic(), found, activity)
+            self._first = _Look(time.monotonic(), found, activity) if found else None
             self._next_look = time.monotonic() + (_WINDOW if self._first else _PAUSE_AFTER_DOUBT)
             return
-        activity = probe.activity_of(pids)
-        verdict = found == self._first.roles and activity is not None
-        if verdict and activity is not None:
-            still = stood_still(self._first.roles, self._first.activity, activity)
-            if still is None or (still and probe.has_stalled_transfer(pids)):
-                return
-            verdict = still
-        if verdict:
+        still = found == self._first.roles and stood_still(
+            found, self._first.activity, probe.activity_of(tree)
+        )
+        if still is False:
+            self.reset()
+        elif still and not channels.has_stalled_transfer(tree):
             self.stuck = True
             self._next_look = time.monotonic() + _WINDOW
-        else:
-            self.reset()
 
-    def _pids(self, keepers: Iterable[int]) -> list[int]:
-        tree = probe.living_descendants(keepers)
-        others = self.bystanders | {proxy for proxy, rank in self._processes.proxies.items() if rank in tree}
-        return [
-            pid for pid, state in tree.items() if pid not in others and state.name not in _PASSIVE_PROGRAMS
-        ]
-
-    def _roles(self, pids: list[int], horizon: float) -> dict[int, Role] | None:
-        observed = [process for pid in pids if (process := self._processes.get(pid)) and process.listener]
-        if not pids or len(observed) < len(pids):
-            return None
-        probe.ask(self._folder, observed, _ANSWER_PATIENCE)
+    def _roles(self, tree: Mapping[int, probe.State], channels: Channels, horizon: float) -> dict[int, Role]:
+        """Of every thread that matters; nothing if one of them has none."""
+        processes = self._processes
+        moment = Moment(time.monotonic(), horizon, list(processes), frozenset(tree), channels.wakers)
+        # The ranks first, since they are the likeliest to be at work.
+        queue = sorted(processes.lineage(tree), key=lambda pid: not processes.is_rank(pid))
         found: dict[int, Role] = {}
-        everyone = list(self._processes)
-        for process in observed:
-            own = roles(process, everyone, time.monotonic(), horizon)
-            if own is None:
-                return None
-            found.update(own)
+        for pid in queue:
+            if (rank := processes.proxies.get(pid)) in tree and rank:
+                queue += {rank}.difference(queue)
+            elif tree[pid].name not in _PASSIVE_PROGRAMS:
+                process = processes.get(pid) or Process(pid)
+                threads_of(pid, process, self._folder, _ANSWER_PATIENCE)
+                own = standing(process, moment)
+                if own is None:
+                    return {}
+                found.update(own.roles)
+                queue += own.awaits.difference(queue)
         return found

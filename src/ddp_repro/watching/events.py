@@ -9,26 +9,36 @@ from ..outcomes.model import Error, Stack
 
 
 class Wait(Struct, frozen=True):
-    on: Literal["lock", "socket", "epoll", "child", "file"]
+    on: Literal["lock", "shared", "poll", "epoll", "transfer", "child", "file", "sleep", "signal"]
+    """`shared` is a lock that other processes may hold. A `transfer` reads, writes or accepts."""
     seconds: float | None = None
     """Until it times out by itself."""
+    address: int = 0
+    fds: tuple[int, ...] = ()
+    child: int = 0
+    """0 for any."""
 
 
 class Thread(Struct, frozen=True):
     id: int
     stack: Stack = ()
     wait: Wait | None = None
-    of_torch: bool = False
-    of_cuda: Literal["driver", "context"] | None = None
-    creates_group: bool = False
-    group_expires: float | None = None
+    name: str = ""
+    handling: Error | None = None
+    """The exception in whose `except`, `finally` or `with` it stands."""
 
 
 class Answer(Struct, frozen=True):
     time: float
     threads: tuple[Thread, ...]
-    has_alarm: bool = False
-    versions: dict[str, str] = {}
+
+
+class Python(Struct, frozen=True):
+    """What it takes to read a process's stacks from outside."""
+
+    minor: int
+    thread_state: int
+    thread_ident: int
 
 
 class Meeting(Struct, frozen=True):
@@ -38,32 +48,43 @@ class Meeting(Struct, frozen=True):
     rank: int | None
     world_size: int
     expires: float
-    stacks: tuple[Stack, ...]
-    """The arriving thread's first."""
-    has_alarm: bool = False
 
 
 class Event(Struct, frozen=True):
     kind: Literal[
-        "started", "rank", "joining", "meeting", "met", "joined", "returned", "raised", "swallowed",
-        "finished", "signalled", "exited", "scratch",
+        "started", "listening", "imported", "scratch",
+        "rank", "task", "calling", "returned",
+        "joining", "meeting", "met", "creating", "created", "joined", "left",
+        "handles_signals", "signalled", "terminated",
+        "raised", "swallowed", "finished", "exiting", "replaced", "exited", "heeded",
     ]  # fmt: skip
     pid: int
+    """The process that the event is about."""
     time: float
     launch: int | None = None
-    listener: int | None = None
-    forked_from: int | None = None
+    by: int = 0
+    """The process that started or signalled it."""
+    python: Python | None = None
+    ancestors: tuple[int, ...] = ()
+    command: tuple[str, ...] = ()
+    is_fork: bool = False
+    is_pooled: bool = False
+    is_actor: bool = False
+    may_restart: bool = False
     rank: int | None = None
     local_rank: int | None = None
     world_size: int | None = None
     backend: str | None = None
     meeting: Meeting | None = None
+    thread: int = 0
+    threads: tuple[int, ...] = ()
+    expires: float | None = None
     error: Error | None = None
+    stack: Stack = ()
     cleanly: bool = False
-    is_actor: bool = False
+    to_the_end: bool = False
     folder: str = ""
     signal: int = 0
-    sender: Stack = ()
     code: int = 0
     versions: dict[str, str] = {}
 

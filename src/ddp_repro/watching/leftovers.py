@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +20,14 @@ KEPT_BYTES = 64 * 1024
 _MARGIN = 4096  # read beyond a cut, so that a secret across it is still recognised
 _TRIM_FROM = 4 * 1024 * 1024
 _DUMPED_FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
+_CRASH = re.compile(r"Fatal Python error: (\w+)")
+_CRASH_SIGNALS = {
+    "Segmentation": signal.SIGSEGV,
+    "Aborted": signal.SIGABRT,
+    "Bus": signal.SIGBUS,
+    "Floating": signal.SIGFPE,
+    "Illegal": signal.SIGILL,
+}
 
 
 def trim_outputs(folder: Path, processes: Processes) -> None:
@@ -31,15 +40,19 @@ def trim_outputs(folder: Path, processes: Processes) -> None:
 
 
 def collect_leftovers(folder: Path, processes: Processes, secrets: Secrets) -> None:
-    for process in processes:
+    for process in processes.followed():
         with suppress(FileNotFoundError):
             process.output = _head_and_tail(folder / OUTPUT.format(process.pid), secrets)
         with suppress(FileNotFoundError):
-            process.dumped_stack = _last_dumped_stack((folder / NATIVE_DUMP.format(process.pid)).read_bytes())
+            dump = (folder / NATIVE_DUMP.format(process.pid)).read_bytes().decode("unicode_escape", "replace")
+            process.dumped_stack = _dumped_stack(dump)
+            if crash := _CRASH.match(dump):
+                process.own_exit_code = -_CRASH_SIGNALS.get(crash[1], 0) or None
         if process.returned:
             process.value = (folder / VALUE.format(process.pid)).read_bytes()
         process.raised = _hidden(process.raised, secrets)
         process.swallowed = _hidden(process.swallowed, secrets)
+        process.handling = _hidden(process.threads[0].handling, secrets) if process.threads else None
 
 
 def remove_scratch(processes: Processes) -> None:
@@ -60,10 +73,10 @@ def _head_and_tail(path: Path, secrets: Secrets) -> str:
     return f"{head}\n[... the middle of {size:,} bytes is left out ...]\n{tail}"
 
 
-def _last_dumped_stack(dump: bytes) -> Stack:
-    """faulthandler lists the main thread last, and its innermost frame first."""
-    last = dump.decode("unicode_escape", errors="replace").rpartition("(most recent call first):")[2]
-    frames = [Frame(file, int(line), function) for file, line, function in _DUMPED_FRAME.findall(last)]
+def _dumped_stack(dump: str) -> Stack:
+    """faulthandler lists the innermost frame first. A second thread may crash too, and add its own."""
+    first = dump.partition("(most recent call first):")[2].partition("\n\n")[0]
+    frames = [Frame(file, int(line), function) for file, line, function in _DUMPED_FRAME.findall(first)]
     return tuple(frame for frame in reversed(frames) if not frame.file.startswith(IMPORT_ROOT))
 
 

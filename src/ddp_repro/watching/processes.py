@@ -1,75 +1,15 @@
-"""All that is known about a job's processes, put together from their events and their keepers' news."""
+"""The processes of a job, put together from their events and their keepers' news."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
-from signal import SIGABRT
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Protocol
 
-from ..outcomes.model import Error, Frame, Stack
-from .events import Answer, Event, Meeting
+from .events import Event
+from .process import Process
 
 
-@dataclass(eq=False)
-class Process:
-    pid: int
-    launch: int | None = None
-    is_root: bool = False
-    """Started by the harness."""
-    is_rank: bool = False
-    is_actor: bool = False
-    """A Ray worker: Ray relays its errors to the driver, and kills it when it is done."""
-    warm: bool = False
-    listener: int | None = None
-    given_rank: int | None = None
-    local_rank: int | None = None
-    claimed_rank: int | None = None
-    """What it told torch.distributed."""
-    world_size: int | None = None
-    backend: str | None = None
-    joined_at: float | None = None
-    meeting: Meeting | None = None
-    at_meeting: bool = False
-    versions: dict[str, str] = field(default_factory=dict)
-    returned: bool = False
-    finished_cleanly: bool | None = None
-    raised: Error | None = None
-    swallowed: Error | None = None
-    error_at: float | None = None
-    signalled_by: Frame | None = None
-    signalled_at: float | None = None
-    signal: int = 0
-    exit_code: int | None = None
-    """Negative for a signal."""
-    ended_at: float | None = None
-    vanished_at: float | None = None
-    stopped: bool = False
-    answer: Answer | None = None
-    dumped_stack: Stack = ()
-    output: str = ""
-    value: bytes | None = None
-
+class _Child(Protocol):
     @property
-    def uses_nccl(self) -> bool:
-        return "nccl" in (self.backend or "")
-
-    @property
-    def aborted_in_shutdown(self) -> bool:
-        """torch does this now and then to a healthy script that has not destroyed its group."""
-        return self.finished_cleanly is True and self.exit_code == -SIGABRT
-
-    @property
-    def ended_by_launcher(self) -> bool:
-        return self.signalled_by is not None and self.signalled_by.in_library
-
-    @property
-    def failed(self) -> bool:
-        if self.raised:
-            return True
-        if self.ended_at is None or self.is_actor:
-            return False
-        if self.exit_code is None:  # reaped by something that is not observed
-            return not self.finished_cleanly
-        excused = self.aborted_in_shutdown or (self.finished_cleanly and self.ended_by_launcher)
-        return self.exit_code != 0 and not excused
+    def parent(self) -> int: ...
 
 
 class Processes:
@@ -77,19 +17,44 @@ class Processes:
         self._launches = launches
         self._by_pid: dict[int, Process] = {}
         self._counted: dict[Process, None] = {}
+        self._others: dict[Process, None] = {}
         self.scratch_folders: list[str] = []
+        self.store_ports: set[int] = set()
         self.proxies: dict[int, int] = {}
         """The pid of each warm rank that the job started, by the pid that the job knows."""
 
     def __iter__(self) -> Iterator[Process]:
-        """Ranks and their launchers, in order of appearance; not their helpers."""
+        """Roots and ranks, in order of appearance."""
         return iter(self._counted)
+
+    def followed(self) -> list[Process]:
+        """Those, and the programs and tasks whose failure could be the job's. Not libraries' helpers."""
+        return list({**self._counted, **self._others})
 
     def get(self, pid: int) -> Process | None:
         return self._by_pid.get(pid)
 
+    def is_rank(self, pid: int) -> bool:
+        return pid in self._by_pid and self._by_pid[pid].is_rank
+
+    def is_python(self, pid: int) -> bool:
+        return pid in self._by_pid and self._by_pid[pid].is_python
+
     def running_ranks(self) -> list[Process]:
         return [process for process in self if process.ended_at is None]
+
+    def running(self) -> list[Process]:
+        return [process for process in self.followed() if process.ended_at is None]
+
+    def lineage(self, tree: Mapping[int, _Child]) -> set[int]:
+        """The living roots and ranks, and their ancestors in the job."""
+        found: set[int] = set()
+        for process in self.running_ranks():
+            pid = process.pid
+            while pid in tree and pid not in found:
+                found.add(pid)
+                pid = tree[pid].parent
+        return found
 
     @property
     def all_started(self) -> bool:
@@ -106,23 +71,29 @@ class Processes:
             self.proxies[proxy] = pid
             if (stand_in := self._by_pid.pop(proxy, None)) in self._counted and stand_in:
                 del self._counted[stand_in]
-                process.launch = stand_in.launch
-                self._count_as_rank(process, stand_in.given_rank, stand_in.local_rank)
+                process.launch, process.parent = stand_in.launch, stand_in.parent
+                process.given_rank, process.local_rank = stand_in.given_rank, stand_in.local_rank
+                process.may_restart = stand_in.may_restart
+                self._count_as_rank(process)
         else:
             process.is_root, process.launch = True, launch
             self._counted[process] = None
 
     def exited(self, pid: int, code: int | None, when: float) -> None:
         if process := self._by_pid.get(pid):
-            process.exit_code = process.exit_code if process.exit_code is not None else code
+            process.reaped_code = code if process.reaped_code is None else process.reaped_code
             process.ended_at = min(when, process.ended_at or when)
 
-    def forget(self, living: Collection[int], most_ended: int) -> None:
-        """For a job that runs for days: drops dead helpers, and the oldest of the ranks that ended."""
-        ended = [process for process in self if process.ended_at is not None and not process.is_root]
-        for process in ended[:-most_ended]:
-            del self._counted[process]
-        self._by_pid = {pid: p for pid, p in self._by_pid.items() if pid in living or p in self._counted}
+    def forget(self, living: Collection[int], most_ended: int, matters: Callable[[Process], bool]) -> None:
+        """For a job that runs for days: drops dead helpers, and the oldest of the others that ended."""
+        ended = [p for p in self.followed() if p.ended_at is not None and not p.is_root]
+        ended.sort(key=lambda process: process.started_at)
+        kept = [process for process in ended[:-most_ended] if matters(process)][:most_ended]
+        for process in set(ended[:-most_ended]).difference(kept):
+            self._counted.pop(process, None)
+            self._others.pop(process, None)
+        followed = set(self.followed())
+        self._by_pid = {pid: p for pid, p in self._by_pid.items() if pid in living or p in followed}
         self.scratch_folders.clear()
 
     def apply(self, event: Event) -> None:
@@ -134,41 +105,33 @@ class Processes:
             self.proxies.get(event.pid, event.pid), event.time if event.kind == "started" else None
         )
         process.launch = event.launch if process.launch is None else process.launch
-        process.versions.update(event.versions)
+        process.apply(event)
         match event.kind:
             case "started":
-                process.launch, process.listener = event.launch, event.listener
-                parent = self._by_pid.get(event.forked_from or 0)
-                process.warm = process.warm or bool(parent and parent.warm)
-            case "rank":
-                self._count_as_rank(process, event.rank, event.local_rank)
+                self._place(process, event.ancestors)
+            case "rank" | "task":
+                process.parent = self._by_pid.get(event.by, process.parent)
+                if event.kind == "rank":
+                    self._count_as_rank(process)
+                elif process.task and not process.task.is_installed:
+                    self._others[process] = None
             case "joining":
-                self._count_as_rank(process, process.given_rank, process.local_rank)
-                process.claimed_rank, process.is_actor = event.rank, event.is_actor
-                process.backend = event.backend or process.backend
-            case "meeting":
-                process.meeting, process.at_meeting = event.meeting, True
-            case "met":
-                process.at_meeting = False
-            case "joined":
-                process.claimed_rank, process.world_size = event.rank, event.world_size
-                process.backend, process.joined_at = event.backend, process.joined_at or event.time
+                self._count_as_rank(process)
+            case "meeting" if event.meeting:
+                self.store_ports.add(event.meeting.port)
             case "scratch":
                 self.scratch_folders.append(event.folder)
-            case "returned":
-                process.returned = True
-            case "raised":
-                process.raised, process.error_at = event.error, event.time
-            case "swallowed" if not process.raised:
-                process.swallowed, process.error_at = event.error, event.time
-            case "finished":
-                process.finished_cleanly = process.finished_cleanly or event.cleanly
-            case "signalled" if event.sender and (process.ended_at is None or event.time < process.ended_at):
-                process.signalled_by, process.signalled_at = (
-                    event.sender[0],
-                    process.signalled_at or event.time,
-                )
-                process.signal = event.signal
+
+    def _place(self, process: Process, ancestors: Collection[int]) -> None:
+        known = filter(None, map(self._by_pid.get, ancestors))
+        parent = next((each for each in known if each.is_python or each in self._counted), None)
+        process.parent = process.parent or parent
+        if parent and process.is_fork:
+            process.warm, process.command = process.warm or parent.warm, parent.command
+            process.handles_signals = parent.handles_signals
+        elif parent and not parent.is_python:
+            process.is_program = True
+            self._others[process] = None
 
     def _process(self, pid: int, started_at: float | None = None) -> Process:
         known = self._by_pid.get(pid)
@@ -177,6 +140,6 @@ class Processes:
             known = self._by_pid[pid] = Process(pid)
         return known
 
-    def _count_as_rank(self, process: Process, rank: int | None, local_rank: int | None) -> None:
-        process.is_rank, process.given_rank, process.local_rank = True, rank, local_rank
+    def _count_as_rank(self, process: Process) -> None:
+        process.is_rank = True
         self._counted[process] = None

@@ -1,20 +1,21 @@
 """Follows a running job until it ends, is stuck, or runs out of time."""
 
+import math
 import time
 from pathlib import Path
 from threading import Event
 
 from ..inrank.ddp_inrank import EVENTS
-from ..inrank.ddp_inrank.observing.threads import DUMP_SIGNAL
 from ..launching.job import Job
 from ..launching.keepers import Keepers
-from . import probe
 from .conclusion import Ending
 from .detector import Detector
 from .events import EventReader
+from .failures import fails_the_job, is_beyond_repair
 from .leftovers import trim_outputs
 from .processes import Processes
 from .pulse import Pulse
+from .threads import threads_of
 
 _TICK = 0.1
 _LONGEST_SERVER_START = 120.0
@@ -32,12 +33,12 @@ class Watch:
         self._reaction_time = _REACTION_TIME[job.launcher]
         self._deadline = time.monotonic() + job.timeout
         self._end_by = min(end_by, self._deadline + _LONGEST_SERVER_START)
-        self._pulse = Pulse(processes)
+        self._pulse = Pulse(folder, processes)
 
     def until_the_end(self, interrupted: Event | None = None) -> Ending:
         with open(self._folder / EVENTS, "rb", buffering=0) as log:
             events = EventReader(log)
-            failure_seen = False
+            lost_at = math.inf
             while True:
                 self._wait()
                 if interrupted and interrupted.is_set():
@@ -46,13 +47,13 @@ class Watch:
                 now = time.monotonic()
                 if self._processes.all_ended:
                     return Ending("ended", now)
-                if not failure_seen and any(process.failed for process in self._processes):
-                    failure_seen = True
-                    self._end_by = min(self._end_by, now + self._reaction_time)
-                if self._detector.stuck and not (failure_seen and self._detector.supervised):
+                everyone = self._processes.followed()
+                failing = [process for process in everyone if fails_the_job(process, everyone, is_over=False)]
+                is_lost = any(is_beyond_repair(process, everyone) for process in failing)
+                lost_at = min(lost_at, now) if is_lost else math.inf
+                if self._detector.stuck and not (failing and self._detector.supervised):
                     return Ending("stuck", now)
-                time_left = min(self._deadline, self._end_by) - now
-                if time_left <= 0:
+                if now >= min(self._deadline, self._end_by, lost_at + self._reaction_time):
                     self._take_last_stacks()
                     return Ending("stuck" if self._detector.stuck else "cut_short", now)
                 if quiet and not self._keepers.awaits_server:
@@ -71,8 +72,5 @@ class Watch:
             self._deadline += time.monotonic() - began
 
     def _take_last_stacks(self) -> None:
-        running = [process for process in self._processes.running_ranks() if not process.stopped]
-        probe.ask(self._folder, running, patience=1.0)
-        holding_the_gil = [process for process in running if not process.answer and not process.at_meeting]
-        if [process for process in holding_the_gil if probe.signal_listener(process, DUMP_SIGNAL)]:
-            time.sleep(0.2)
+        for process in self._processes.running():
+            threads_of(process.pid, process, self._folder, patience=1.0)

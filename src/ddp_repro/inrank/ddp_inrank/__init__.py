@@ -13,6 +13,12 @@ NEW_RANK = "DDP_REPRO_NEW_RANK"
 PACKAGES = "DDP_REPRO_PACKAGES"
 WARM_TARGET = "DDP_REPRO_WARM_TARGET"
 SHARED_GPU = "DDP_REPRO_SHARED_GPU"
+WATCHED = "DDP_REPRO_WATCHED"
+UNREADABLE = "DDP_REPRO_UNREADABLE"
+"""Set where the controller may not read the job's memory."""
+
+READABLE_PYTHONS = range(8, 16)
+"""The minor versions whose stacks the controller can read from outside."""
 
 LAYER = "ddp-repro-packages"
 """The name of each folder of pinned packages."""
@@ -26,4 +32,5 @@ CALL = "call"
 OUTPUT = "{}.output"
 THREADS = "{}.threads"
 NATIVE_DUMP = "{}.dump"
+EXIT_CODE = "{}.exit"
 VALUE = "{}.value"

@@ -19,6 +19,7 @@ from .observing.events import emit, run_file
 
 
 def main() -> None:
+    emit("calling")
     # Not a `with`: closing the file would release its lock before an exception is recorded.
     file = open(run_file(CALL), "rb+")  # noqa: SIM115
     fcntl.lockf(file, fcntl.LOCK_SH)

@@ -1,10 +1,11 @@
 """Lets the harness's own layers keep bytecode in a job that may write none anywhere else."""
 
+import os
 import sys
 from importlib.machinery import SourceFileLoader
 from typing import Any
 
-from .. import LAYER
+from .. import LAYER, WATCHED
 
 
 def install() -> None:
@@ -18,5 +19,5 @@ def install() -> None:
         finally:
             sys.dont_write_bytecode = forbidden
 
-    if sys.dont_write_bytecode:
+    if sys.dont_write_bytecode and not os.environ.get(WATCHED):
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]

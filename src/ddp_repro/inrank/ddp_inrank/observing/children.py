@@ -1,102 +1,105 @@
-"""Observes the processes that a job starts: which are ranks, who signals them and how they end."""
+"""Observes the processes that a job starts: which are ranks, and how they end."""
 
 from __future__ import annotations
 
 import os
-import sys
-from functools import wraps
 from typing import Any
 
 from .. import NEW_RANK
 from . import ending, output
-from .events import describe_frames, emit
+from .events import emit, text
 from .imports import when_imported
+from .standins import Call, Steps, observe, stand_in
+
+_POOLS = ("multiprocessing.pool", "concurrent.futures.process", "loky.process_executor")
+_RANK_PARAMETERS = ("rank", "global_rank", "local_rank")
 
 
 def install() -> None:
-    when_imported("subprocess", _observe_popen)
+    when_imported("subprocess", _observe_subprocess)
     when_imported("multiprocessing.process", _observe_multiprocessing)
-    _observe_waitpid()
-    for name in ("kill", "killpg"):
-        _observe_signals(name)
+    for method in ("fork", "forkserver"):
+        when_imported(
+            f"multiprocessing.popen_{method}", lambda module: observe(module.Popen, "poll", _note_exit)
+        )
 
 
-def _observe_popen(subprocess: Any) -> None:
-    start, handle_status = subprocess.Popen.__init__, subprocess.Popen._handle_exitstatus
-
-    @wraps(start)
-    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
-        numbers = _new_rank_numbers(kwargs.get("env") or {})
-        if numbers:
-            kwargs["env"] = {**kwargs["env"], NEW_RANK: "1"}
-        start(self, *args, **kwargs)
-        if numbers:
-            emit("rank", pid=self.pid, **numbers)
-
-    # subprocess keeps its own reference to waitpid, which may predate the hook below.
-    def _handle_exitstatus(self: Any, *args: Any, **kwargs: Any) -> None:
-        handle_status(self, *args, **kwargs)
-        emit("exited", pid=self.pid, code=self.returncode)
-
-    subprocess.Popen.__init__ = __init__
-    subprocess.Popen._handle_exitstatus = _handle_exitstatus
+def _observe_subprocess(subprocess: Any) -> None:
+    observe(subprocess.Popen, "__init__", _note_new_rank)
+    observe(subprocess.Popen, "_handle_exitstatus", _note_exit)
 
 
-def _new_rank_numbers(env: Any) -> dict[str, int]:
+def _note_new_rank(call: Call) -> Steps:
     """A child that is given another rank than its parent's is a rank; one that inherits it is a helper."""
-    return {
+    env = call.kwargs.get("env") or {}
+    numbers = {
         name.lower(): int(env[name])
         for name in ("RANK", "LOCAL_RANK")
         if str(env.get(name)).isdecimal() and env[name] != os.environ.get(name)
     }
+    if numbers:
+        call.kwargs["env"] = {**env, NEW_RANK: "1"}
+        yield
+        restarts = env.get("TORCHELASTIC_MAX_RESTARTS", "0") != "0"
+        emit("rank", pid=call.args[0].pid, by=os.getpid(), may_restart=restarts, **numbers)
 
 
-def _observe_multiprocessing(process: Any) -> None:
-    run_target = process.BaseProcess.run
-
-    @wraps(run_target)
-    def run(self: Any) -> None:
-        if getattr(self._target, "__module__", None) == "torch.multiprocessing.spawn":
-            emit("rank", local_rank=self._args[1])
-            output.take_own_output()
-        try:
-            run_target(self)
-        except Exception as error:  # multiprocessing prints it without sys.excepthook
-            ending.record_uncaught(error)
-            raise
-        ending.record_finish(cleanly=True)
-
-    process.BaseProcess.run = run
+def _note_exit(call: Call) -> Steps:
+    popen = call.args[0]
+    if popen.returncode is None:
+        yield
+        if popen.returncode is not None:
+            emit("exited", pid=popen.pid, code=popen.returncode)
 
 
-def _observe_waitpid() -> None:
-    wait = os.waitpid
+def _observe_multiprocessing(module: Any) -> None:
+    process = module.BaseProcess
+    observe(process, "_bootstrap", _note_task)
+    process.exitcode = property(stand_in(process.exitcode.fget, _note_look), doc=process.exitcode.__doc__)
 
-    @wraps(wait)
-    def waitpid(pid: int, options: int, /) -> tuple[int, int]:
-        child, status = wait(pid, options)
-        if child and (os.WIFEXITED(status) or os.WIFSIGNALED(status)):
-            emit("exited", pid=child, code=exit_code(status))
-        return child, status
 
-    os.waitpid = waitpid
+def _note_task(call: Call) -> None:
+    process = call.args[0]
+    # On the instance, since a subclass may have a `run` of its own.
+    observe(process, "run", _note_result)
+    target = getattr(process, "_target", None) or type(process).run
+    target = getattr(target, "func", target)
+    module, code = getattr(target, "__module__", None) or "", getattr(target, "__code__", None)
+    parent = process._parent_pid
+    if module == "torch.multiprocessing.spawn":
+        emit("rank", local_rank=process._args[1], by=parent)
+        output.take_own_output()
+    task = {
+        "file": text(code.co_filename) if code else "<unknown>",
+        "line": code.co_firstlineno if code else 0,
+        "function": getattr(target, "__qualname__", ""),
+    }
+    emit("task", stack=[task], by=parent, is_pooled=module.endswith(_POOLS), rank=_rank_of(process, code))
+
+
+def _rank_of(process: Any, code: Any) -> int | None:
+    names = code.co_varnames[: code.co_argcount] if code else ()
+    names = names[1:] if names[:1] == ("self",) else names
+    given = {
+        **vars(process),
+        **dict(zip(names, getattr(process, "_args", ()))),
+        **getattr(process, "_kwargs", {}),
+    }
+    return next((given[name] for name in _RANK_PARAMETERS if type(given.get(name)) is int), None)
+
+
+def _note_result(call: Call) -> Steps:
+    error = (yield).error
+    if error is None:
+        ending.record_finish(to_the_end=True)
+    elif not isinstance(error, SystemExit):  # multiprocessing prints it without sys.excepthook
+        ending.record_uncaught(error)
+
+
+def _note_look(call: Call) -> Steps:
+    if (yield).value:
+        emit("heeded", pid=call.args[0].pid)
 
 
 def exit_code(wait_status: int) -> int:
     return -os.WTERMSIG(wait_status) if os.WIFSIGNALED(wait_status) else os.WEXITSTATUS(wait_status)
-
-
-def _observe_signals(name: str) -> None:
-    send = getattr(os, name)
-
-    @wraps(send)
-    def observed(pid: int, signal: int, /) -> None:
-        if isinstance(pid, int) and isinstance(signal, int) and signal:
-            caller = sys._getframe().f_back
-            while caller and caller.f_globals.get("__name__") == "subprocess":
-                caller = caller.f_back
-            sender = describe_frames([(caller, caller.f_lineno)] if caller else [])
-            emit("signalled", pid=pid, signal=signal, sender=sender)
-        send(pid, signal)
-
-    setattr(os, name, observed)

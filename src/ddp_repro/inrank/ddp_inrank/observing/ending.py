@@ -3,39 +3,77 @@
 from __future__ import annotations
 
 import atexit
+import os
 import sys
-from functools import wraps
-from types import FrameType, TracebackType
-from typing import Any, NoReturn
+from types import FrameType
 
-from .events import describe_frames, emit, imported_versions, text
+from .. import EXIT_CODE, IMPORT_ROOT
+from . import native
+from .events import describe_frames, emit, imported_versions, run_file, text
+from .standins import Call, Steps, callers, observe
 
 _MESSAGE_LIMIT = 200_000
 _CHAIN_LIMIT = 5
 
 _recorded_id: int | None = None
 _asked_for_success = False
+_exit_stack: list[dict[str, object]] = []
 _script_frame: FrameType | None = None
 
 
 def install() -> None:
-    show, leave = sys.excepthook, sys.exit
-
-    def excepthook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        record_uncaught(error)
-        show(kind, error, trace)
-
-    @wraps(leave)
-    def exit(code: Any = None, /) -> NoReturn:
-        note_exit_code(code)
-        # Hydra and torch.multiprocessing print the exception that they are handling, then exit.
-        handled = sys.exc_info()[1]
-        if not _asked_for_success and isinstance(handled, Exception):
-            emit("swallowed", error=_describe(handled))
-        leave(code)
-
-    sys.excepthook, sys.exit = excepthook, exit
+    is_default = sys.excepthook is sys.__excepthook__
+    observe(sys, "excepthook", _note_exception)
+    if is_default:  # libraries compare the two
+        sys.__excepthook__ = sys.excepthook
+    observe(sys, "exit", _note_exit)
+    observe(os, "_exit", _note_sudden_exit)
+    for name in ("execv", "execve"):
+        observe(os, name, _note_exec)
     atexit.register(_at_exit)  # the first to register runs last
+
+
+def _note_exception(call: Call) -> None:
+    if _ended_the_script(call.args[1]):
+        record_uncaught(call.args[1])
+
+
+def _ended_the_script(error: BaseException | None) -> bool:
+    """Jobs call the hook themselves to log an error, and C code prints one that way and goes on."""
+    trace = None if error is None else error.__traceback__
+    if error is None or error is not getattr(sys, "last_value", None):
+        return False
+    if trace is None:
+        return isinstance(error, SyntaxError)
+    frame = trace.tb_frame
+    is_outermost = frame.f_back is None or frame.f_back.f_code.co_filename.startswith(IMPORT_ROOT)
+    return is_outermost and frame.f_globals.get("__name__") in ("__main__", "runpy")
+
+
+def _note_exit(call: Call) -> None:
+    note_exit_code(call.given(0, "status"))
+    _exit_stack[:] = own_stack()
+    # Hydra and torch.multiprocessing print the exception that they are handling, then exit.
+    handled = sys.exc_info()[1]
+    if not _asked_for_success and isinstance(handled, Exception):
+        emit("swallowed", error=_describe(handled))
+
+
+def _note_sudden_exit(call: Call) -> None:
+    code, handled = call.given(0, "status") & 0xFF, sys.exc_info()[1]
+    if code and isinstance(handled, Exception):
+        emit("swallowed", error=_describe(handled))
+    emit("exiting", code=code, stack=_exit_stack or own_stack())
+
+
+def _note_exec(call: Call) -> Steps:
+    emit("replaced", cleanly=True)
+    yield
+    emit("replaced", cleanly=False)
+
+
+def own_stack() -> list[dict[str, object]]:
+    return describe_frames(reversed([(frame, frame.f_lineno) for frame in callers()]))
 
 
 def note_exit_code(code: object) -> None:
@@ -44,13 +82,11 @@ def note_exit_code(code: object) -> None:
 
 
 def remember_script_frame() -> None:
-    """Keep the outermost frame: at exit, only it tells a return from a `raise SystemExit`."""
+    """Keep the script's own frame: at exit, only it tells a return from a `raise SystemExit`."""
     global _script_frame
-    frame = sys._getframe()
-    while frame.f_back:
-        frame = frame.f_back
-    if frame.f_globals.get("__name__") in ("__main__", "runpy"):
-        _script_frame = frame
+    for frame in callers():
+        if frame.f_globals is vars(sys.modules["__main__"]) and frame.f_code.co_name == "<module>":
+            _script_frame = frame
 
 
 def record_uncaught(error: BaseException) -> None:
@@ -60,16 +96,18 @@ def record_uncaught(error: BaseException) -> None:
         emit("raised", error=_describe(error), versions=imported_versions())
 
 
-def record_finish(cleanly: bool) -> None:
-    emit("finished", cleanly=cleanly, versions=imported_versions())
+def record_finish(to_the_end: bool) -> None:
+    cleanly, stack = to_the_end or _asked_for_success, [] if to_the_end else _exit_stack
+    emit("finished", cleanly=cleanly, to_the_end=to_the_end, stack=stack, versions=imported_versions())
 
 
 def _at_exit() -> None:
     global _script_frame
-    # Set even when the job replaced sys.excepthook, as rich does.
-    if hasattr(sys, "last_value") and sys.last_value and not _script_returned() and not _asked_for_success:
-        emit("swallowed", error=_describe(sys.last_value))
-    record_finish(cleanly=_asked_for_success or _script_returned())
+    error = getattr(sys, "last_value", None)  # set even when the job replaced sys.excepthook, as rich does
+    if error and _ended_the_script(error) and not _asked_for_success:
+        emit("swallowed", error=_describe(error))
+    record_finish(_script_returned())
+    native.write_exit_code_to(run_file(EXIT_CODE.format(os.getpid())))
     _script_frame = None
 
 
@@ -92,6 +130,8 @@ def _describe(error: BaseException, depth: int = 1) -> dict[str, object]:
     except Exception:
         message = "<str() of the exception failed>"
     earlier = error.__cause__ if error.__suppress_context__ else error.__context__
+    if earlier is None and isinstance(error.__context__, RuntimeError):
+        earlier = error.__context__  # `from None` must not hide a lost peer
     return {
         "type": type(error).__name__,
         "bases": [base.__name__ for base in type(error).__mro__[1:-1]],

@@ -46,6 +46,10 @@ def emit(kind: str, **fields: object) -> None:
         os.unlink(run_file(INTACT))
 
 
+def package_modules() -> list[str]:
+    return list(_packages.values())
+
+
 def text(value: str) -> str:
     """Escape lone surrogates, which JSON readers refuse."""
     return value.encode(errors="backslashreplace").decode()

@@ -1,15 +1,17 @@
-"""Observes the creation of process groups: the rank's real number, its world and its timeouts."""
+"""Observes process groups: the rank's real number, its world, its timeouts and torch's own threads."""
 
 from __future__ import annotations
 
+import _thread
 import os
-from datetime import timedelta
-from functools import wraps
-from typing import Any
+import time
+from contextlib import contextmanager, suppress
+from typing import Any, Iterator
 
-from . import ending, output, threads
+from . import ending, output
 from .events import emit, imported_versions
 from .imports import when_imported
+from .standins import Call, Steps, observe
 
 
 def install() -> None:
@@ -21,35 +23,54 @@ def _observe(c10d: Any) -> None:
 
     init, create = c10d.init_process_group, c10d.new_group
 
-    def arguments(function: Any, args: Any, kwargs: Any) -> dict[str, Any]:
-        return {**dict(zip(signature(function).parameters, args)), **kwargs}
+    def arguments(function: Any, call: Call) -> dict[str, Any]:
+        return {**dict(zip(signature(function).parameters, call.args)), **call.kwargs}
 
-    @wraps(init)
-    def init_process_group(*args: Any, **kwargs: Any) -> Any:
-        given = arguments(init, args, kwargs)
+    def note_joining(call: Call) -> Steps:
+        given = arguments(init, call)
         output.take_own_output()
         ending.remember_script_frame()
-        is_actor = "RAY_RAYLET_PID" in os.environ
-        # A job counts as one on nccl from here, also if its ranks never meet.
-        backend = "nccl" if "nccl" in str(given.get("backend")).lower() else None
         emit(
             "joining",
             rank=_claimed_rank(given),
-            backend=backend,
-            is_actor=is_actor,
+            # A job counts as one on nccl from here, also if its ranks never meet.
+            backend="nccl" if "nccl" in str(given.get("backend")).lower() else None,
+            is_actor="RAY_RAYLET_PID" in os.environ,
             versions=imported_versions(),
         )
-        with threads.creating_group(_seconds(given.get("timeout"))):
-            result = init(*args, **kwargs)
-        emit("joined", rank=c10d.get_rank(), world_size=c10d.get_world_size(), backend=c10d.get_backend())
-        return result
+        with creating_group(_seconds(given.get("timeout"))):
+            result = yield
+        if result.error is None:
+            emit("joined", rank=c10d.get_rank(), world_size=c10d.get_world_size(), backend=c10d.get_backend())
 
-    @wraps(create)
-    def new_group(*args: Any, **kwargs: Any) -> Any:
-        with threads.creating_group(_seconds(arguments(create, args, kwargs).get("timeout"))):
-            return create(*args, **kwargs)
+    def note_new_group(call: Call) -> Steps:
+        with creating_group(_seconds(arguments(create, call).get("timeout"))):
+            yield
 
-    c10d.init_process_group, c10d.new_group = init_process_group, new_group
+    def note_leaving(call: Call) -> None:
+        if call.given(0, "group") in (None, c10d.GroupMember.WORLD):
+            emit("left", stack=ending.own_stack())
+
+    observe(c10d, "init_process_group", note_joining)
+    observe(c10d, "new_group", note_new_group)
+    observe(c10d, "destroy_process_group", note_leaving)
+
+
+@contextmanager
+def creating_group(timeout: float | None) -> Iterator[None]:
+    """Mark this thread as waiting for its peers, and the threads born meanwhile as torch's own."""
+    me, expires = _thread.get_native_id(), None if timeout is None else time.monotonic() + timeout
+    emit("creating", thread=me, expires=expires, threads=_thread_ids())
+    try:
+        yield
+    finally:
+        emit("created", thread=me, threads=_thread_ids())
+
+
+def _thread_ids() -> list[int]:
+    with suppress(OSError):
+        return list(map(int, os.listdir("/proc/self/task")))
+    return []
 
 
 def _claimed_rank(given: dict[str, Any]) -> int | None:
@@ -57,5 +78,5 @@ def _claimed_rank(given: dict[str, Any]) -> int | None:
     return next((int(number) for number in numbers if number.isdecimal()), None)
 
 
-def _seconds(timeout: object) -> float | None:
-    return timeout.total_seconds() if isinstance(timeout, timedelta) else None
+def _seconds(timeout: Any) -> float | None:
+    return timeout.total_seconds() if hasattr(timeout, "total_seconds") else None

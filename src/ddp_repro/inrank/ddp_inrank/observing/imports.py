@@ -8,16 +8,17 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, Callable, Sequence
 
-_patches: dict[str, Callable[[Any], None]] = {}
+from .standins import Call, Steps, observe
+
+_patches: dict[str, list[Callable[[Any], None]]] = {}
 
 
 def when_imported(name: str, patch: Callable[[Any], None]) -> None:
-    if name in sys.modules:
-        _apply(patch, sys.modules[name])
-        return
     if not _patches:
         sys.meta_path.insert(0, _PatchingFinder())
-    _patches[name] = patch
+    _patches.setdefault(name, []).append(patch)  # the module may be imported afresh
+    if name in sys.modules:
+        _apply(patch, sys.modules[name])
 
 
 def _apply(patch: Callable[[Any], None], module: ModuleType) -> None:
@@ -26,24 +27,27 @@ def _apply(patch: Callable[[Any], None], module: ModuleType) -> None:
 
 
 class _PatchingFinder:
+    def __init__(self) -> None:
+        self._finding: set[str] = set()
+
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in _patches:
+        if name not in _patches or name in self._finding:  # another finder may ask all the others too
             return None
-        others = [finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")]
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec and spec.loader:
-            _patch_after_loading(name, spec.loader)
+        self._finding.add(name)
+        try:
+            finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
+            spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        finally:
+            self._finding.discard(name)
+        if spec and hasattr(spec.loader, "exec_module"):
+            observe(spec.loader, "exec_module", lambda call: _patch_after_loading(name, call))
         return spec
 
 
-def _patch_after_loading(name: str, loader: Any) -> None:
-    load = loader.exec_module
-
-    def exec_module(module: ModuleType) -> None:
-        load(module)
-        if module.__name__ == name:
-            _apply(_patches[name], module)
-
-    loader.exec_module = exec_module
+def _patch_after_loading(name: str, call: Call) -> Steps:
+    module, result = call.args[0], (yield)
+    if result.error is None and module.__name__ == name:
+        for patch in _patches[name]:
+            _apply(patch, module)

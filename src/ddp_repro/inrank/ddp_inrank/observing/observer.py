@@ -1,25 +1,58 @@
 """Switches observing on. A warm server installs the hooks once, and each of its ranks starts them."""
 
-import os
+from __future__ import annotations
 
-from .. import NEW_RANK, SHARED_GPU
+import _thread
+import os
+import sys
+from contextlib import suppress
+
+from .. import NEW_RANK, READABLE_PYTHONS, SHARED_GPU, UNREADABLE, WATCHED
 from ..starting import shared_gpu
-from . import bytecode, children, ending, events, groups, output, scratch, store, threads
+from . import (
+    bytecode,
+    children,
+    crashes,
+    ending,
+    events,
+    groups,
+    listener,
+    native,
+    output,
+    scratch,
+    signals,
+    store,
+)
+from .imports import when_imported
+
+_MOST_ANCESTORS = 16
+_is_readable = False
 
 
 def install() -> None:
-    bytecode.install()
-    children.install()
-    ending.install()
-    groups.install()
-    scratch.install()
-    store.install()
+    for hooks in (bytecode, children, crashes, ending, groups, scratch, signals, store):
+        hooks.install()
 
 
 def start() -> None:
+    global _is_readable
     events.open_run()
-    events.emit("started", listener=threads.listen())
+    is_usual_build = sys.implementation.name == "cpython" and not sys.abiflags and sys.maxsize > 2**32
+    _is_readable = is_usual_build and sys.version_info[1] in READABLE_PYTHONS and UNREADABLE not in os.environ
+    _announce(
+        ancestors=_ancestors(), command=_command(), rank=_given_rank(), versions=events.imported_versions()
+    )
     os.register_at_fork(after_in_child=_start_in_fork)
+    for module in set(events.package_modules()) - sys.modules.keys():
+        when_imported(module, lambda module: events.emit("imported", versions=events.imported_versions()))
+    if WATCHED in os.environ:  # a program that has no native code keeps its descriptors to itself
+        when_imported("ctypes", lambda module: crashes.arm())
+        if not _is_readable:
+            when_imported("torch", lambda module: listener.listen())
+    else:
+        crashes.arm()
+        if not _is_readable:
+            listener.listen()
     if os.environ.pop(NEW_RANK, None):
         output.take_own_output()
     if SHARED_GPU in os.environ:
@@ -27,4 +60,32 @@ def start() -> None:
 
 
 def _start_in_fork() -> None:
-    events.emit("started", listener=threads.listen(), forked_from=os.getppid())
+    _announce(ancestors=[os.getppid()], is_fork=True)
+    crashes.arm_in_fork()
+    signals.start_in_fork()
+    listener.listen_in_fork()
+
+
+def _announce(**fields: object) -> None:
+    address = native.thread_state() if _is_readable else None
+    python = {"minor": sys.version_info[1], "thread_state": address, "thread_ident": _thread.get_ident()}
+    events.emit("started", python=python if address else None, **fields)
+
+
+def _ancestors() -> list[int]:
+    """The parent first. A short-lived shell among them is gone before the controller could look."""
+    found = [os.getppid()]
+    with suppress(OSError):
+        while found[-1] > 1 and len(found) < _MOST_ANCESTORS:
+            with open(f"/proc/{found[-1]}/stat", "rb", buffering=0) as stat:
+                found.append(int(stat.read(1024).rpartition(b")")[2].split()[1]))
+    return found
+
+
+def _command() -> list[str]:
+    return [events.text(word) for word in getattr(sys, "orig_argv", ["python", *sys.argv])[1:]]
+
+
+def _given_rank() -> int | None:
+    number = os.environ.get("RANK", "")
+    return int(number) if number.isdecimal() else None

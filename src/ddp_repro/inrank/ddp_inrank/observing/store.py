@@ -8,8 +8,8 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from . import threads
 from .events import emit
+from .groups import creating_group
 from .imports import when_imported
 
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost")
@@ -39,11 +39,9 @@ def _observe(module: Any) -> None:
         except (AttributeError, KeyError, TypeError, ValueError):  # torch has its own words for these
             return create(*args, **kwargs)
         rank = sys._getframe(1).f_locals.get("rank")
-        meeting.update(rank=rank if isinstance(rank, int) else None, has_alarm=threads.has_alarm())
-        # Old torch keeps the GIL while it waits here, so the stacks are taken beforehand.
-        emit("meeting", meeting={**meeting, "stacks": threads.python_stacks()})
+        emit("meeting", meeting={**meeting, "rank": rank if isinstance(rank, int) else None})
         try:
-            with threads.creating_group(seconds):
+            with creating_group(seconds):
                 if _is_confined(host) and not is_server:
                     _await_listener(port, min(_LONGEST_POLL, seconds / 20))
                 elif _is_confined(host) and takes_listener:

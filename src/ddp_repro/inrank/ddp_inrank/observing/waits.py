@@ -1,6 +1,6 @@
-"""Tells which system call a thread of this process is blocked in, and when it times out by itself.
+"""Tells which system call a thread is blocked in, on what, and when it times out by itself.
 
-A process may read this about itself; from outside it would take ptrace rights.
+The controller runs this where it has ptrace rights. Elsewhere each process runs it on itself.
 """
 
 from __future__ import annotations
@@ -8,59 +8,88 @@ from __future__ import annotations
 import os
 import struct
 import time
+from typing import Callable
 
 _SYSCALLS = {
     "x86_64": {
-        7: "poll", 45: "recvfrom", 61: "wait4", 72: "fcntl", 202: "futex", 232: "epoll", 247: "waitid",
-        271: "ppoll", 281: "epoll", 441: "epoll",
+        "transfer": (0, 1, 19, 20, 43, 44, 45, 46, 47, 288), "poll": (7,), "ppoll": (271,), "select": (23,),
+        "pselect": (270,), "epoll": (232, 281), "epoll2": (441,), "futex": (202,), "wait4": (61,),
+        "waitid": (247,), "fcntl": (72,), "sleep": (35, 230), "signal": (34, 130),
     },
     "aarch64": {
-        22: "epoll", 25: "fcntl", 73: "ppoll", 95: "waitid", 98: "futex", 207: "recvfrom", 260: "wait4",
-        441: "epoll",
+        "transfer": (63, 64, 65, 66, 202, 206, 207, 211, 212, 242), "ppoll": (73,), "pselect": (72,),
+        "epoll": (22,), "epoll2": (441,), "futex": (98,), "wait4": (260,), "waitid": (95,), "fcntl": (25,),
+        "sleep": (101, 115), "signal": (133,),
     },
 }.get(os.uname().machine, {})  # fmt: skip
+_NAMES = {number: name for name, numbers in _SYSCALLS.items() for number in numbers}
 
 _FUTEX_WAIT, _FUTEX_WAIT_BITSET, _FUTEX_PRIVATE, _FUTEX_REALTIME = 0, 9, 128, 256
-_NO_POLL_TIMEOUT = 0x80000000  # the sign bit of a C int
+_SIGN_OF_INT = 0x80000000
+_ONE_CHILD = 1
+_MOST_DESCRIPTORS = 65536
 
 
-def current_wait(native_id: int) -> dict[str, object] | None:
-    """None for a thread that runs, sleeps or waits for something that is not understood here."""
+def current_wait(pid: int, thread: int) -> dict[str, object] | None:
+    """None for a thread that runs, or waits for something that is not understood here."""
+
+    def read(address: int, size: int) -> bytes:
+        with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+            return os.pread(memory.fileno(), size, address)
+
     try:
-        with open(f"/proc/self/task/{native_id}/syscall") as file:
-            number, *registers = file.read().split()
-        call = _SYSCALLS.get(int(number))
-        args = [int(register, 16) for register in registers]
-        if call == "futex":
-            return _futex_wait(operation=args[1], timeout_address=args[3])
-        if call == "poll":
-            return _wait("socket", None if args[2] & _NO_POLL_TIMEOUT else args[2] / 1000)
-        if call == "ppoll":
-            return _wait("socket", _timespec(args[2]))
-    except (OSError, ValueError, struct.error):
+        with open(f"/proc/{pid}/task/{thread}/syscall", "rb", buffering=0) as file:
+            number, *registers = file.read(256).split()
+        return _understand(_NAMES.get(int(number)), [int(register, 16) for register in registers], read)
+    except (OSError, OverflowError, ValueError, struct.error):
         return None
-    kinds = {"recvfrom": "socket", "epoll": "epoll", "wait4": "child", "waitid": "child", "fcntl": "file"}
-    return _wait(kinds[call], None) if call else None
 
 
-def _futex_wait(operation: int, timeout_address: int) -> dict[str, object] | None:
-    command = operation & ~(_FUTEX_PRIVATE | _FUTEX_REALTIME)
-    # A shared futex could be woken from outside the job.
-    if not operation & _FUTEX_PRIVATE or command not in (_FUTEX_WAIT, _FUTEX_WAIT_BITSET):
-        return None
-    seconds = _timespec(timeout_address)
-    if seconds is not None and command == _FUTEX_WAIT_BITSET:
-        seconds -= time.time() if operation & _FUTEX_REALTIME else time.monotonic()
-    return _wait("lock", seconds)
+def _understand(
+    call: str | None, args: list[int], read: Callable[[int, int], bytes]
+) -> dict[str, object] | None:
+    def seconds_at(address: int, fraction: float = 1e-9) -> float | None:
+        whole, part = struct.unpack("qq", read(address, 16)) if address else (None, 0)
+        return None if whole is None else float(whole + part * fraction)
 
+    def milliseconds(value: int) -> float | None:
+        return None if value & _SIGN_OF_INT else (value & (_SIGN_OF_INT - 1)) / 1000
 
-def _timespec(address: int) -> float | None:
-    if not address:
-        return None
-    with open("/proc/self/mem", "rb", buffering=0) as memory:
-        seconds, nanoseconds = struct.unpack("qq", os.pread(memory.fileno(), 16, address))
-    return float(seconds + nanoseconds / 1e9)
+    def polling(fds: list[int], seconds: float | None) -> dict[str, object]:
+        return {
+            "on": "poll" if fds else "signal" if seconds is None else "sleep",
+            "seconds": seconds,
+            "fds": fds,
+        }
 
-
-def _wait(on: str, seconds: float | None) -> dict[str, object]:
-    return {"on": on, "seconds": seconds}
+    if call == "futex":
+        operation, command = args[1], args[1] & ~(_FUTEX_PRIVATE | _FUTEX_REALTIME)
+        if command not in (_FUTEX_WAIT, _FUTEX_WAIT_BITSET):
+            return None
+        seconds = seconds_at(args[3])
+        if seconds is not None and command == _FUTEX_WAIT_BITSET:
+            seconds -= time.time() if operation & _FUTEX_REALTIME else time.monotonic()
+        return {
+            "on": "lock" if operation & _FUTEX_PRIVATE else "shared",
+            "seconds": seconds,
+            "address": args[0],
+        }
+    if call in ("poll", "ppoll"):
+        entries = struct.iter_unpack("ihh", read(args[0], 8 * min(args[1], _MOST_DESCRIPTORS)))
+        fds = [fd for fd, _, _ in entries if fd >= 0]
+        return polling(fds, milliseconds(args[2]) if call == "poll" else seconds_at(args[2]))
+    if call in ("select", "pselect"):
+        count = min(args[0], _MOST_DESCRIPTORS)
+        sets = [int.from_bytes(read(address, (count + 7) // 8), "little") for address in args[1:4] if address]
+        fds = [fd for fd in range(count) if any(bits >> fd & 1 for bits in sets)]
+        return polling(fds, seconds_at(args[4], 1e-6 if call == "select" else 1e-9))
+    if call in ("epoll", "epoll2"):
+        seconds = milliseconds(args[3]) if call == "epoll" else seconds_at(args[3])
+        return {"on": "epoll", "seconds": seconds, "fds": args[:1]}
+    if call == "transfer":
+        return {"on": "transfer", "fds": args[:1]}
+    if call == "wait4":
+        return {"on": "child", "child": 0 if args[0] & _SIGN_OF_INT else args[0]}
+    if call == "waitid":
+        return {"on": "child", "child": args[1] if args[0] == _ONE_CHILD else 0}
+    return {"on": "file" if call == "fcntl" else call} if call else None
