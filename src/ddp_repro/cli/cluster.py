@@ -38,7 +38,7 @@ def watch(shared: Path, end_hung: float | None, command: tuple[str, ...]) -> int
 
 
 @click.command()
-@click.argument("shared", type=click.Path(path_type=Path), metavar="DIR")
+@click.argument("shared", type=click.Path(path_type=Path, readable=False), metavar="DIR")
 @json_option
 def inspect(shared: Path, as_json: bool) -> int:
     """Report on the job that `watch` follows in DIR, while it runs or afterwards.

@@ -11,6 +11,7 @@ from msgspec import Struct
 from ..errors import UsageError
 from ..outcomes.model import Rank
 from .place import Place
+from .rights import create_file, make_folder
 
 SUFFIX = ".view.json"
 HEARTBEAT = 10.0
@@ -48,11 +49,11 @@ class ViewFile:
         """`now` is in the view's time."""
         draft = self._path.with_suffix(".new")
         try:
-            self._path.parent.mkdir(parents=self._start is None, exist_ok=True)
-            if self._start is None:
-                draft.touch()
-                self._start = draft.stat().st_mtime - now
-            draft.write_bytes(msgspec.json.encode(msgspec.structs.replace(view, start=self._start)))
+            make_folder(self._path.parent, parents=self._start is None)
+            with create_file(draft) as file:
+                if self._start is None:
+                    self._start = os.fstat(file.fileno()).st_mtime - now
+                file.write(msgspec.json.encode(msgspec.structs.replace(view, start=self._start)))
             draft.replace(self._path)
         except OSError as error:
             with suppress(OSError):
@@ -68,6 +69,11 @@ def read_views(folder: Path) -> list[View]:
         for path in sorted(folder.iterdir()):
             if path.name.endswith(SUFFIX):
                 views.append(decoder.decode(path.read_bytes()))
+    except PermissionError:
+        raise UsageError(
+            f"may not read {path}: views are private to the user who ran the job, who can share them with"
+            f" `chmod -R g+rX {folder}`, and later ones with `chmod g+s {folder}`"
+        ) from None
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except (msgspec.DecodeError, UnicodeError) as error:
