@@ -52,7 +52,8 @@ def run(
             ending = Watch(job, folder, processes, keepers, end_by).until_the_end(interrupted)
         if not (folder / INTACT).exists():
             raise HarnessError(f"part of the run was not recorded: {folder.parent} is full, or was emptied")
-        collect_leftovers(folder, processes, Secrets([*os.environ.items(), *job.env.items()]))
+        secrets = Secrets([*os.environ.items(), *job.env.items()], job.args)
+        collect_leftovers(folder, processes, secrets.with_those_told(folder))
     return conclude(processes, launches, job.nodes, ending, started)
 
 

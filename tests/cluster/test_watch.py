@@ -114,6 +114,15 @@ def test_a_secret_stays_out_of_the_shared_folder(sandbox, script):
     assert "very-secret" not in view.read_text()
 
 
+def test_a_secret_in_the_command_stays_out_too(sandbox, script):
+    job = script("import os, sys; raise KeyError(os.environ['A_KEY'], os.environ['B_KEY'], sys.argv[2])")
+    shell = f"B_KEY=second-zzzz exec {sys.executable} {job} --api-key third-zzzz"
+    sandbox.cli(*WATCH, "--", "env", "A_KEY=first-zzzz", "sh", "-c", shell)
+    (view,) = (sandbox.cwd / "shared").iterdir()
+    assert "('<A_KEY>', '<B_KEY>', '<api-key>')" in view.read_text()
+    assert "zzzz" not in view.read_text()
+
+
 def test_two_torchrun_nodes_blame_the_first_failure(sandbox, group_script, torchrun, inspect):
     group_script("assert rank == 0, 'boom'\ndist.barrier()")
     assert [node.communicate() and node.returncode for node in [torchrun(0), torchrun(1)]] == [1, 1]

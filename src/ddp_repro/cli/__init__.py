@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that --help is instant."""
 
+import os
 import sys
 
 import click
@@ -11,6 +12,7 @@ from .cluster import inspect, watch
 from .compare import bisect, scan
 from .matrix import matrix
 from .measure import measure
+from .output import print_text
 from .run import run
 
 
@@ -43,5 +45,7 @@ def main() -> int:
 
 
 def _complain(message: str, code: int) -> int:
-    print(f"ddp-repro: {message}", file=sys.stderr)
+    from ..outcomes.secrets import Secrets
+
+    print_text(f"ddp-repro: {Secrets(os.environ.items(), sys.argv[1:]).hide(message)}", err=True)
     return code

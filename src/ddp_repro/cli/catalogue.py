@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, BinaryIO
 import click
 
 from ..errors import UsageError, suggestion
-from .options import json_option, print_json
+from .options import json_option
+from .output import print_json, print_text
 
 if TYPE_CHECKING:
     from ..catalogue.record import Bug
@@ -41,7 +42,7 @@ def list_bugs(
     if as_json:
         print_json({"bugs": listed})
     else:
-        click.echo("\n".join(lines) or "no known bug fits")
+        print_text("\n".join(lines) or "no known bug fits")
 
 
 def _filtered(
@@ -60,7 +61,7 @@ def _filtered(
         both = compare(bugs, versions, versions)
         bugs = [entry.bug for entry in both.having("remaining")]
         if unmeasured := both.having("unmeasured"):
-            click.echo(
+            print_text(
                 f"unmeasured, and not listed: {' '.join(each.bug.id for each in unmeasured)}", err=True
             )
     if package:
@@ -108,7 +109,7 @@ def upgrade(
             {"from": found.before, "to": found.after, **ids, "not_judged": not_judged, "bugs": details}
         )
     else:
-        click.echo("\n".join(tell_upgrade(found)))
+        print_text("\n".join(tell_upgrade(found)))
     return 1 if strict and (found.having("introduced") or found.having("unmeasured")) else 0
 
 
@@ -127,7 +128,7 @@ def explain(log: BinaryIO, as_json: bool) -> None:
         print_json({"matches": [bug.id for bug in bugs], "bugs": {bug.id: summary(bug) for bug in bugs}})
     else:
         none = "No known bug matches. It takes a whole traceback, or for a hang a py-spy dump of each rank."
-        click.echo("\n".join(tell_matches(bugs)) or none)
+        print_text("\n".join(tell_matches(bugs)) or none)
 
 
 @click.command()

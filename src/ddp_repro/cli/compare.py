@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import UsageError
-from .options import job_options, print_json, subject_of, together
+from .options import job_options, subject_of, together
+from .output import print_json, print_text
 
 if TYPE_CHECKING:
     from ..comparing.question import Question
@@ -79,7 +80,7 @@ def bisect(
     if as_json:
         print_json(result)
     else:
-        click.echo("\n".join([*lines, f"To repeat: {result['command']}"]))
+        print_text("\n".join([*lines, f"To repeat: {result['command']}"]))
     return 1 if result["problem"] else 0
 
 
@@ -110,7 +111,7 @@ def scan(
     if as_json:
         print_json({"package": question.package, "releases": [step.as_json() for step in steps]})
     else:
-        click.echo("\n".join(tell_scan(question.package, steps, tolerance)))
+        print_text("\n".join(tell_scan(question.package, steps, tolerance)))
     return 1 if all(step.is_untestable for step in steps) else 0
 
 
@@ -146,8 +147,5 @@ def _question(options: dict[str, Any], tolerance: str | None) -> Question:
 def _command_line() -> str:
     from ..outcomes.secrets import Secrets
 
-    given = [
-        (name, value) for word in sys.argv for name, _, value in [word.removeprefix("--env=").partition("=")]
-    ]
-    secrets = Secrets([*os.environ.items(), *given, *(("URL", word) for word in sys.argv)])
+    secrets = Secrets(os.environ.items(), sys.argv[1:])
     return shlex.join(["ddp-repro", *map(secrets.hide, sys.argv[1:])])

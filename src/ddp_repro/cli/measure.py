@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from ..errors import UsageError
+from .output import print_text
 
 
 @click.command()
@@ -35,11 +36,11 @@ def measure(
     faults: list[str] = []
     for bug in bugs:
         for line in record_ranges(bug):
-            click.echo(line)
+            print_text(line)
         runs = read_runs(bug)
         if untestable := dict.fromkeys(run.release for run in runs if run.result == "untestable"):
-            click.echo(f"  untestable, and so unmeasured: {' '.join(untestable)}")
+            print_text(f"  untestable, and so unmeasured: {' '.join(untestable)}")
         faults += disagreements(read_bug(bug.script), runs)
     for fault in faults:
-        click.echo(fault)
+        print_text(fault)
     return 1 if faults else 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -66,9 +65,3 @@ def _variables(assignments: tuple[str, ...]) -> dict[str, str] | None:
         if "=" not in assignment:
             raise UsageError(f"bad --env {assignment!r}: write NAME=VALUE")
     return dict(assignment.split("=", 1) for assignment in assignments) or None
-
-
-def print_json(fields: dict[str, Any]) -> None:
-    import msgspec
-
-    click.echo(json.dumps(msgspec.json.decode(msgspec.json.encode(fields)), indent=2))  # NaN becomes null

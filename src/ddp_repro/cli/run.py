@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .options import job_options, print_json, subject_of
+from .options import job_options, subject_of
+from .output import print_json, print_text
 
 if TYPE_CHECKING:
     from ..catalogue.verdict import Verdict
@@ -48,5 +49,5 @@ def print_outcome(outcome: Outcome, as_json: bool, verdict: Verdict | None = Non
             "\n".join(tell_matches(matches)),
             verdict and f"verdict: {verdict}",
         )
-        click.echo("\n\n".join(map(str, filter(None, told))))
+        print_text("\n\n".join(map(str, filter(None, told))))
     return 0 if outcome.status in ("passed", "running") else 1

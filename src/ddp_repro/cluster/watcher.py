@@ -55,7 +55,7 @@ class Watcher:
         self.ended_the_job = False
         self._shared, self._scratch, self._place, self._end_hung = shared, scratch, place, end_hung
         self._file = ViewFile(shared, place.node)
-        self._secrets = Secrets(os.environ.items())
+        self._secrets = Secrets(os.environ.items(), sys.argv[1:])  # ours ends with the job's command
         self._processes = Processes(1)
         self._processes.kept(root, 0, warm=False, proxy=0)
         self._root = next(iter(self._processes))
@@ -122,7 +122,9 @@ class Watcher:
         if self._age >= self._next_stacks:
             self._next_stacks = self._age + _BETWEEN_STACKS
             probe.ask(self._scratch.folder, processes.running_ranks(), patience=0.5)
-        collect_leftovers(self._scratch.folder, processes, self._secrets)
+        collect_leftovers(
+            self._scratch.folder, processes, self._secrets.with_those_told(self._scratch.folder)
+        )
         only_launches = self._place.is_torchrun or any(p.is_rank and not p.is_root for p in processes)
         launch = Launch([], {}, self._place.task or 0, is_rank=not only_launches)
         ending = Ending("ended" if processes.all_ended else "cut_short", time.monotonic())

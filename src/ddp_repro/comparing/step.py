@@ -10,6 +10,7 @@ from ..environments.provision import Provision
 from ..outcomes.model import Outcome, Stack
 from ..outcomes.phrases import first_line, name_ranks
 from ..outcomes.stacks import users_frame, waiting_call
+from ..outcomes.terminal import without_control_codes
 
 _VARYING = re.compile(r"0x[0-9a-f]+|\S*/\S+|\d+(\.\d+)?(e[-+]?\d+)?")
 
@@ -50,7 +51,7 @@ class Step:
     def words(self) -> str:
         number = "" if self.number is None else f", printing {self.number:g}"
         needs = f" (with {', '.join(need.requirement for need in self.needs)})" if self.needs else ""
-        return self.behaviour.words + number + needs
+        return without_control_codes(self.behaviour.words + number + needs)
 
     def as_json(self) -> dict[str, object]:
         outcome = self.outcome.as_json() if self.outcome else {}

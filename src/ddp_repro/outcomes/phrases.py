@@ -1,15 +1,14 @@
 """Short phrases for long things: many ranks, many nodes, a message of many lines."""
 
-import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from .model import Change
+from .terminal import without_control_codes
 
 _CHANGES = 6
 _SPANS = 16  # enough for any set of the ranks of one machine
 _NODES = 4
-_CONTROL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def name_ranks(numbers: Iterable[int]) -> str:
@@ -34,9 +33,6 @@ def name_changes(changes: Sequence[Change]) -> str:
 
 def first_line(kind: str, message: str) -> str:
     lines = without_control_codes(message).strip().split("\n")
+    kind = without_control_codes(kind)
     line = lines[-1 if kind.startswith("RayTaskError") else 0]  # Ray quotes the worker's whole traceback
     return f"{kind}: {line[:200]}{'...' * (len(line) > 200)}" if line else kind
-
-
-def without_control_codes(text: str) -> str:
-    return _CONTROL_CODES.sub("", text)

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from textwrap import indent
 
 from .model import Error, Outcome, Rank
-from .phrases import first_line, name_changes, name_nodes, name_ranks, without_control_codes
+from .phrases import first_line, name_changes, name_nodes, name_ranks
 from .stacks import place_of, stack_lines, users_frame
+from .terminal import without_control_codes
 
 _OUTPUT_LINES = 15
 _GROUPS_IN_FULL, _GROUPS_IN_A_LINE = 3, 5

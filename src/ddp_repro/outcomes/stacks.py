@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby, takewhile
 
 from .model import Frame, Stack
+from .secrets import Secrets
 
 _INNERMOST_FRAMES = 4
 
@@ -40,4 +41,4 @@ def stack_lines(stack: Stack) -> Iterator[str]:
             repeated = f" ({times} times)" if times > 1 else ""
             yield f'File "{frame.file}", line {frame.line}, in {frame.function}{repeated}'
             if not frame.in_library and frame.source:
-                yield f"  {frame.source}"
+                yield f"  {Secrets().hide(frame.source)}"

@@ -14,6 +14,7 @@ from ..launching.job import Job, Target, make_job
 from ..launching.servers import Servers
 from ..outcomes.model import Outcome
 from ..outcomes.report import headline, report
+from ..outcomes.terminal import without_control_codes
 from ..run import run
 from .plugin import NO_TIMEOUT, TEST_TIMEOUT
 
@@ -116,7 +117,9 @@ def _pass_on_skip(outcome: Outcome) -> None:
     if errors and all(
         error.type in ("Skipped", "XFailed") and "OutcomeException" in error.bases for error in errors
     ):
-        (pytest.skip if errors[0].type == "Skipped" else pytest.xfail)(errors[0].message)
+        (pytest.skip if errors[0].type == "Skipped" else pytest.xfail)(
+            without_control_codes(errors[0].message)
+        )
 
 
 def _with_coverage(job: Job) -> Job:
