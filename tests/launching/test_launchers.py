@@ -1,4 +1,5 @@
 import ipaddress
+import json
 import os
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import psutil
 import pytest
 import torch
 import torch.distributed as dist
+
+from ddp_repro.cluster.place import expand_node_list, find_place
 
 
 @pytest.mark.parametrize("launcher", ["script", "env", "torchrun", "slurm"])
@@ -39,6 +42,15 @@ def test_uneven_nodes_form_one_group(ddp, launcher):
     assert ddp.run(local_rank_and_sum, launcher=launcher, nodes=[2, 1]).values == [(0, 6), (1, 6), (0, 6)]
 
 
+def test_the_slurm_launcher_gives_what_watch_reads(ddp, script):
+    job = script("import json, os; print(json.dumps(dict(os.environ)))")
+    tasks = [json.loads(rank.output) for rank in ddp.run(job, launcher="slurm", nodes=[1, 1, 2]).ranks]
+    places = [find_place(["python"], task) for task in tasks]
+    assert [(place.task, place.node_index) for place in places] == [(0, 0), (1, 1), (2, 2), (3, 2)]
+    assert [place.node for place in places[:3]] == expand_node_list(places[0].node_list)
+    assert (tasks[3]["SLURM_TASKS_PER_NODE"], tasks[3]["SLURM_GTIDS"]) == ("1(x2),2", "2,3")
+
+
 @pytest.mark.parametrize("strategy", ["ddp", "ddp_fork", "ddp_spawn"])
 def test_the_outcome_covers_ranks_that_lightning_starts(ddp, lightning_script, strategy):
     train = lightning_script(f"""
@@ -65,7 +77,14 @@ def test_a_program_without_torch_needs_no_group(ddp, script):
 
 
 def test_stray_launcher_variables_are_dropped_and_given_ones_kept(ddp, script, monkeypatch):
-    for name in ("LOCAL_RANK", "SLURM_NTASKS", "TORCHELASTIC_RUN_ID", "WORLD_SIZE", "ORDINARY"):
+    for name in (
+        "LOCAL_RANK",
+        "SLURM_NTASKS",
+        "SLURMD_NODENAME",
+        "TORCHELASTIC_RUN_ID",
+        "WORLD_SIZE",
+        "ORDINARY",
+    ):
         monkeypatch.setenv(name, "7")
     show = script("import os; print(*sorted(name for name, value in os.environ.items() if value == '7'))")
     assert ddp.run(show, env={"NODE_RANK": 7}).ranks[0].output == "NODE_RANK ORDINARY\n"

@@ -7,6 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from .job import Job
+from .srun import task_variables
 
 ADDRESS = "127.0.0.1"
 
@@ -46,31 +47,10 @@ def _env(job: Job, port: int, folder: Path) -> Iterator[Launch]:
 
 
 def _slurm(job: Job, port: int, folder: Path) -> Iterator[Launch]:
-    sizes = job.nodes or ()
-    even = len(set(sizes)) == 1
-    node_list = ",".join([ADDRESS] * len(sizes))
     for node, size, first_rank in _nodes(job):
         for local_rank in range(size):
-            yield _launch(
-                job,
-                port,
-                first_rank + local_rank,
-                SLURM_JOB_ID=port,
-                SLURM_JOB_NAME="ddp-repro",
-                SLURM_NODELIST=node_list,
-                SLURM_JOB_NODELIST=node_list,
-                SLURM_NNODES=len(sizes),
-                SLURM_JOB_NUM_NODES=len(sizes),
-                SLURM_NTASKS=sum(sizes),
-                SLURM_NPROCS=sum(sizes),
-                SLURM_TASKS_PER_NODE=f"{size}(x{len(sizes)})"
-                if even and sizes[1:]
-                else ",".join(map(str, sizes)),
-                SLURM_NODEID=node,
-                SLURM_PROCID=first_rank + local_rank,
-                SLURM_LOCALID=local_rank,
-                **({"SLURM_NTASKS_PER_NODE": size} if even else {}),  # srun --ntasks-per-node
-            )
+            variables = task_variables(job.nodes or (1,), node, local_rank, job_id=port, folder=job.cwd)
+            yield _launch(job, port, first_rank + local_rank, **variables)
 
 
 def _torchrun(job: Job, port: int, folder: Path) -> Iterator[Launch]:

@@ -15,6 +15,8 @@ _LAUNCHER_NAMES = {
 }  # fmt: skip
 _LAUNCHER_PREFIXES = (
     "SLURM_",
+    "SLURMD_",
+    "SRUN_",
     "TORCHELASTIC_",
     "PET_",
     "OMPI_",
