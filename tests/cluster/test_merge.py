@@ -1,5 +1,7 @@
 """Views as data: what several nodes' watchers add up to."""
 
+from pathlib import Path
+
 import pytest
 from msgspec.structs import replace
 
@@ -89,6 +91,15 @@ def test_an_earlier_job_in_the_same_folder_is_left_out(jobs):
     assert (outcome.status, outcome.missing) == ("running", (1,))
 
 
+def test_a_node_without_a_number_is_not_stood_in_for_by_its_earlier_self():
+    def attempt(number, age):
+        return failed(number, "old", 10.0, start=NOW - age, place={"task": None})
+
+    earlier = [attempt(number, age) for number in (0, 1) for age in (5000, 3000)]
+    outcome = merge([*earlier, view(0, joined_at=None, place={"task": None})], NOW)
+    assert (outcome.status, outcome.missing) == ("running", (1,))
+
+
 def test_a_report_on_a_thousand_ranks_fits_on_a_screen_and_leads_with_the_odd_one():
     places = ["load" if n == 700 else f"step{n % 50}" for n in range(1024)]
     text = str(merge([view(n, function=place, stuck=STUCK) for n, place in enumerate(places)], NOW))
@@ -121,6 +132,12 @@ def test_a_stored_view_of_format_1_opens(tmp_path):
         ' "ranks": [{"rank": 0, "status": "failed", "error": {"type": "KeyError", "message": "x"}}]}'
     )
     assert str(merge(read_views(tmp_path), NOW)).startswith("failed after 9.0 s: rank 0: KeyError: x")
+
+
+def test_the_views_that_release_0_2_0_stored_open():
+    outcome = merge(read_views(Path(__file__).parent / "views_0_2_0"), NOW)
+    assert (outcome.status, outcome.cause.rank, outcome.cause.type) == ("failed", 1, "KeyError")
+    assert [(rank.node, rank.status) for rank in outcome.ranks] == [("gpu0", "passed"), ("gpu1", "failed")]
 
 
 def test_a_malformed_view_is_named(tmp_path):

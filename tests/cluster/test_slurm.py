@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -18,7 +19,7 @@ pytestmark = pytest.mark.skipif("WITH_SLURM_FOLDER" not in os.environ, reason="r
 WATCH = [sys.executable, "-m", "ddp_repro", "watch", "--dir", "shared"]
 PRINTS_VARIABLES = """
     import json, os
-    os.write(1, json.dumps({k: v for k, v in os.environ.items() if k.startswith("SLURM_")}).encode() + b"\\n")
+    print(json.dumps({k: v for k, v in os.environ.items() if k.startswith(("SLURM", "SRUN"))}))
 """
 JOINS = """
 import os, torch, torch.distributed as dist
@@ -51,6 +52,10 @@ def slurm(sandbox):
     subprocess.run(["scancel", "--me"], check=True)
 
 
+LEFT_OUT = {"SLURM_TASK_PID", "SLURM_SRUN_COMM_PORT", "SLURM_STEP_LAUNCHER_PORT", "SLURM_WORKING_CLUSTER"}
+OF_THE_SITE = re.compile(r"JOB_?ID|NODELIST|NODENAME|TOPOLOGY_ADDR$|CPUS|PARTITION|CLUSTER_NAME")
+
+
 @pytest.mark.parametrize(
     ("nodes", "options"),
     [([2], "-N1 --ntasks-per-node=2"), ([2, 2], "-N2 --ntasks-per-node=2"), ([2, 1], "-N2 -n3")],
@@ -60,11 +65,11 @@ def test_the_slurm_launcher_sets_what_srun_sets(ddp, script, slurm, nodes, optio
     # A file for each task: srun mixes lines that are longer than 1 KB.
     slurm(f"srun -J ddp-repro --output=%t.json {options}", sys.executable, job).communicate()
     real = [json.loads(file.read_text()) for file in sorted(job.parent.glob("*.json"))]
-    ours = [json.loads(rank.output) for rank in ddp.run(job, launcher="slurm", nodes=nodes).ranks]
-    for expected, found in zip(real, ours, strict=True):
-        names = {*found, "SLURM_NTASKS_PER_NODE"} - {"SLURM_JOB_ID", "SLURM_NODELIST", "SLURM_JOB_NODELIST"}
-        assert {name: found.get(name) for name in names} == {name: expected.get(name) for name in names}
-        assert found.keys() <= expected.keys()
+    ours = ddp.run(job, launcher="slurm", nodes=nodes, cwd=job.parent).ranks
+    for expected, found in zip(real, (json.loads(rank.output) for rank in ours), strict=True):
+        assert found.keys() == expected.keys() - LEFT_OUT - {"SLURM_CONF"}
+        names = [name for name in found if not OF_THE_SITE.search(name)]
+        assert {name: found[name] for name in names} == {name: expected[name] for name in names}
 
 
 BATCH = "sbatch --wait --quiet -J train -N1 --ntasks-per-node=2 batch.sh"
@@ -124,3 +129,18 @@ def test_a_node_whose_task_never_starts_is_named(script, slurm, inspect):
     ).communicate()
     outcome = inspect()
     assert (outcome["status"], outcome["missing"], outcome["missing_nodes"]) == ("hung", [1], ["node2"])
+
+
+def test_a_torchrun_job_with_a_step_for_each_node_is_one_job(sandbox, group_script, slurm, inspect):
+    job = group_script("assert rank == 0, 'boom'\ndist.barrier()")
+    with reserved_port() as port:
+        torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", f"--master_port={port}"]
+        steps = [
+            slurm(f"srun -N1 -w node{node + 1}", *WATCH, "--", *torchrun, f"--node_rank={node}", job)
+            for node in (0, 1)
+        ]
+        for step in steps:
+            step.communicate()
+    outcome = inspect()
+    assert (outcome["cause"]["rank"], outcome["missing_nodes"]) == (1, [])
+    assert [rank["node"] for rank in outcome["ranks"]] == ["node1", "node2"]

@@ -21,19 +21,23 @@ def latest_attempt(views: Sequence[View]) -> list[View]:
     by_task = defaultdict(list)
     for view in sorted(views, key=lambda view: view.start):
         if view.place.job == job:
-            by_task[view.place.node if view.place.task is None else view.place.task].append(view)
+            by_task[_task_of(view)].append(view)
     restarts = [pair for alike in by_task.values() for pair in pairwise(alike) if _is_restart(*pair)]
     old, new = ({id(pair[side]) for pair in restarts} for side in (0, 1))
     # A task that has not come again must not be stood in for by its earlier self.
     cutoff = max((end_of(earlier) for earlier, _ in restarts), default=0.0)
     current = [view for alike in by_task.values() for view in alike if id(view) not in old]
-    times = Counter(later.place.task for _, later in restarts)
+    times = Counter(_task_of(later) for _, later in restarts)
     most = max(times.values(), default=0)
     return [
         view
         for view in current
-        if view.start >= cutoff or (id(view) in new and times[view.place.task] == most)
+        if view.start >= cutoff or (id(view) in new and times[_task_of(view)] == most)
     ]
+
+
+def _task_of(view: View) -> int | str:
+    return view.place.node if view.place.task is None else view.place.task
 
 
 def _is_restart(earlier: View, later: View) -> bool:

@@ -1,15 +1,17 @@
 """Where in its job one watched command stands, as its launcher tells."""
 
 import itertools
-import os
 import re
 import socket
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-_TORCHRUN = ("torchrun", "torch.distributed.run", "torch.distributed.launch")
-_RANK_VARIABLES = ("RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
+from .torchrun import torchrun_options
+
+# Each of these launchers may run inside a Slurm task, whose number all its ranks then inherit.
+_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "JSM_NAMESPACE_RANK")
+_FIRST_SPECIAL_STEP = 0xFFFFFFF0  # such as the shell that salloc opens
 
 
 class Place(Struct, frozen=True, kw_only=True):
@@ -26,26 +28,36 @@ class Place(Struct, frozen=True, kw_only=True):
 
 
 def find_place(command: Sequence[str], env: Mapping[str, str]) -> Place:
-    is_torchrun = any(os.path.basename(word) in _TORCHRUN for word in command)
-    in_step = "SLURM_STEP_ID" in env
-    options = " ".join(command) * is_torchrun
-    node_index = _number(_option("node[-_]rank", options), env.get("NODE_RANK"), env.get("SLURM_NODEID"))
-    ranks = (env.get(name) for name in _RANK_VARIABLES if in_step or not name.startswith("SLURM"))
+    torchrun = torchrun_options(command, env)
+    options = torchrun or {}
+    node_count = _number(options.get("nnodes", "").partition(":")[0])  # of a range such as 2:4, the least
+    step = env if _step_is_the_job(env, node_count) else {}
+    # Any other rendezvous numbers the nodes itself, and ignores --node-rank.
+    node_rank = options.get("node_rank") if options.get("rdzv_backend", "static") == "static" else None
+    node_index = _number(node_rank, env.get("NODE_RANK"), env.get("GROUP_RANK"), step.get("SLURM_NODEID"))
+    task_in_terminal = env.get("SLURM_PROCID") if "SLURM_PTY_PORT" in env else None
     return Place(
         node=env.get("SLURMD_NODENAME") or socket.gethostname(),
-        job=f"{env.get('SLURM_JOB_ID')}.{env['SLURM_STEP_ID']}" if in_step else "",
-        task=_number(*ranks, node_index),
+        job=f"{step.get('SLURM_JOB_ID')}.{step['SLURM_STEP_ID']}" if step else "",
+        task=_number(*map(env.get, _RANK_VARIABLES), step.get("SLURM_PROCID"), node_index, task_in_terminal),
         node_index=node_index,
-        node_count=_number(_option("nnodes", options)),
-        node_list=env.get("SLURM_STEP_NODELIST", ""),
-        is_torchrun=is_torchrun,
+        node_count=node_count,
+        node_list=step.get("SLURM_STEP_NODELIST", ""),
+        is_torchrun=torchrun is not None,
     )
 
 
-def _option(name: str, command: str) -> str | None:
-    """Of a range such as --nnodes 2:4, the least."""
-    found = re.search(rf"--{name}[= ](\d+)", command)
-    return found[1] if found else None
+def _step_is_the_job(env: Mapping[str, str], node_count: int | None) -> bool:
+    """Slurm's variables are also inherited by commands that srun did not start as the job's tasks."""
+    step = _number(env.get("SLURM_STEP_ID"))
+    if step is None or step >= _FIRST_SPECIAL_STEP:
+        return False
+    in_a_terminal = "SLURM_PTY_PORT" in env
+    # mpirun has srun start its daemons, and may start its own node's ranks without it.
+    under_mpirun = "OMPI_COMM_WORLD_RANK" in env
+    tasks = _number(env.get("SLURM_STEP_NUM_TASKS"))
+    one_step_of_several = tasks is not None and tasks < (node_count or 0)
+    return not (in_a_terminal or under_mpirun or one_step_of_several)
 
 
 def _number(*candidates: object) -> int | None:
