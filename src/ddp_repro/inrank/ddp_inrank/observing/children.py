@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from .. import NEW_RANK
+from .. import NEW_RANK, secrets
 from . import ending, output
-from .events import emit, text
+from .events import emit, run_file, text
 from .imports import when_imported
 from .standins import Call, Steps, observe, stand_in
 
@@ -32,6 +32,7 @@ def _observe_subprocess(subprocess: Any) -> None:
 def _note_new_rank(call: Call) -> Steps:
     """A child that is given another rank than its parent's is a rank; one that inherits it is a helper."""
     env = call.kwargs.get("env") or {}
+    secrets.tell(run_file(), call.given(1, "args"), env)
     numbers = {
         name.lower(): int(env[name])
         for name in ("RANK", "LOCAL_RANK")

@@ -7,7 +7,7 @@ import os
 import sys
 from types import FrameType
 
-from .. import EXIT_CODE, IMPORT_ROOT
+from .. import EXIT_CODE, IMPORT_ROOT, secrets
 from . import native
 from .events import describe_frames, emit, imported_versions, run_file, text
 from .standins import Call, Steps, callers, observe
@@ -97,6 +97,7 @@ def record_uncaught(error: BaseException) -> None:
 
 
 def record_finish(to_the_end: bool) -> None:
+    secrets.tell(run_file())
     cleanly, stack = to_the_end or _asked_for_success, [] if to_the_end else _exit_stack
     emit("finished", cleanly=cleanly, to_the_end=to_the_end, stack=stack, versions=imported_versions())
 
@@ -120,6 +121,7 @@ def _script_returned() -> bool:
 
 
 def _describe(error: BaseException, depth: int = 1) -> dict[str, object]:
+    secrets.tell(run_file())  # the job may have set some, as load_dotenv does
     frames = []
     trace = error.__traceback__
     while trace:

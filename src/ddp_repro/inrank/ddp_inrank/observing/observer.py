@@ -7,7 +7,7 @@ import os
 import sys
 from contextlib import suppress
 
-from .. import NEW_RANK, READABLE_PYTHONS, SHARED_GPU, UNREADABLE, WATCHED
+from .. import NEW_RANK, READABLE_PYTHONS, SHARED_GPU, UNREADABLE, WATCHED, secrets
 from ..starting import shared_gpu
 from . import (
     bytecode,
@@ -37,6 +37,7 @@ def install() -> None:
 def start() -> None:
     global _is_readable
     events.open_run()
+    secrets.tell(events.run_file())
     is_usual_build = sys.implementation.name == "cpython" and not sys.abiflags and sys.maxsize > 2**32
     _is_readable = is_usual_build and sys.version_info[1] in READABLE_PYTHONS and UNREADABLE not in os.environ
     _announce(
