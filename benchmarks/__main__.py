@@ -6,6 +6,7 @@ import sys
 from . import (
     answers,
     catalogue,
+    corpus,
     deadlocks,
     endurance,
     false_alarms,
@@ -16,7 +17,7 @@ from . import (
     speed,
 )
 
-WITH_OPTIONS = (endurance,)
+WITH_OPTIONS = (corpus, endurance)
 BENCHMARKS = {
     module.__name__.rpartition(".")[2]: module
     for module in (

@@ -1,9 +1,11 @@
 """Starts and ends commands, and reads what `watch` says of them."""
 
+import os
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -19,19 +21,31 @@ DDP_REPRO = (sys.executable, "-m", "ddp_repro")
 
 
 @contextmanager
-def started(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
-    """On leaving, whatever still runs below the command is killed, and then the command."""
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, **options) as process:
+def started(
+    command: Sequence[str], env: Mapping[str, str] = os.environ, **options: Any
+) -> Iterator[subprocess.Popen[bytes]]:
+    """On leaving, all that the command started is killed, orphans too, and their temporary files go."""
+    with (
+        tempfile.TemporaryDirectory(prefix="benchmark-", ignore_cleanup_errors=True) as own,
+        subprocess.Popen(command, stdin=subprocess.DEVNULL, env={**env, "TMPDIR": own}, **options) as process,
+    ):
         try:
             yield process
         finally:
-            if process.poll() is None:
-                for child in psutil.Process(process.pid).children(recursive=True):
-                    with suppress(psutil.Error):
-                        child.kill()
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(10)  # a watcher removes its scratch folder
-                process.kill()
+            while descendants := _using(own):
+                for descendant in descendants:
+                    with suppress(psutil.NoSuchProcess):
+                        descendant.kill()
+            process.kill()
+
+
+def _using(temporary_folder: str) -> list[psutil.Process]:
+    found = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error):
+            if (process := psutil.Process(pid)).environ().get("TMPDIR") == temporary_folder:
+                found.append(process)
+    return found
 
 
 def inspect(shared: Path) -> Outcome | None:
