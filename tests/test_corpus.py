@@ -15,13 +15,16 @@ from benchmarks.generated.running import try_recipe
 from benchmarks.generated.scripts import source_of
 
 CORPUS = generate(seed=0)
-WATCHED_FAULTS = ("exception", "extra_collective")
+WATCHED_FAULTS = ("exception", "store_get")
 
 
 def suits_the_sample(recipe: Recipe) -> bool:
     if recipe.fault not in WATCHED_FAULTS:
         return is_quick(recipe.choices)
-    starts_soon = recipe.start_method == "fork" and "torchrun" not in recipe.launcher
+    starts_soon = (recipe.start_method, recipe.loop) == (
+        "fork",
+        "plain",
+    ) and "torchrun" not in recipe.launcher
     return recipe.command == "watch" and starts_soon
 
 
