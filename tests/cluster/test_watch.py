@@ -5,6 +5,7 @@ import sys
 
 import psutil
 import pytest
+from uv import find_uv_bin
 
 from ddp_repro.launching.folder import reserved_port
 
@@ -158,3 +159,43 @@ def test_a_torchrun_node_that_never_came_is_named(sandbox, group_script, torchru
         process.terminate()
     sandbox.wait_until(lambda: "SIGTERM" in sandbox.cli("inspect", "shared").stdout)
     assert "node 1 never came" in sandbox.cli("inspect", "shared").stdout
+
+
+@pytest.mark.parametrize(
+    "shell",
+    [
+        "{} 2>&1 | tee log",
+        "while :; do sleep 0.1; done & sleep 0.1; {}; echo done",
+        "timeout 1000 {}; echo done",
+        f"{find_uv_bin()} run --no-project --offline {{}}; echo done",
+    ],
+    ids=["tee", "monitor", "timeout", "uv run"],
+)
+def test_a_deadlock_behind_a_shell_is_named(sandbox, script, inspect, shell):
+    job = script("""
+        import torch, torch.distributed as dist
+        def work(rank):
+            dist.init_process_group("gloo", init_method=f"file://{__file__}.store", rank=rank, world_size=2)
+            dist.recv(torch.ones(1), 1 - rank)
+        torch.multiprocessing.start_processes(work, nprocs=2, start_method="fork")
+    """)
+    command = ["bash", "-c", shell.format(f"{sys.executable} {job}")]
+    assert sandbox.cli(*WATCH, "--end-hung", 1, "--", *command, **ON_LOOPBACK).returncode == 124
+    outcome = inspect()
+    assert (outcome["status"], [rank["stack"][-1]["function"] for rank in outcome["ranks"]]) == (
+        "hung",
+        ["recv"] * 2,
+    )
+
+
+def test_lightning_at_slurms_time_limit_is_told_how_to_requeue(sandbox, lightning_script):
+    job = lightning_script("""
+        def step(model):
+            os.system(f"kill {os.getpid()}")
+        fit(devices=1, strategy="auto")
+    """)
+    slurm = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_PROCID": "0"}
+    assert sandbox.cli(*WATCH, "--", sys.executable, job, **slurm).returncode == 0
+    report = sandbox.cli("inspect", "shared").stdout
+    assert "rank 0: SIGTERM: stopped early" in report
+    assert "--signal=USR1" in report

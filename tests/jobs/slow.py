@@ -1,5 +1,6 @@
 """Healthy jobs that look stuck for a while. Arguments: the way, the slow rank, and for how many seconds."""
 
+import asyncio
 import concurrent.futures
 import contextlib
 import datetime
@@ -8,6 +9,7 @@ import os
 import queue
 import select
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -99,6 +101,100 @@ def waits_for_an_alarm(seconds):
 def is_stopped_for_a_while(seconds):
     with subprocess.Popen(["sh", "-c", f"sleep {seconds}; kill -CONT {os.getpid()}"]):
         os.kill(os.getpid(), signal.SIGSTOP)
+
+
+@alone
+def waits_for_a_signal_from_a_helper(seconds):
+    came = threading.Event()
+    signal.signal(signal.SIGUSR1, lambda *arguments: came.set())
+    with subprocess.Popen(["sh", "-c", f"sleep {seconds}; kill -USR1 {os.getpid()}"]):
+        came.wait()
+
+
+@alone
+def awaits_a_signal_in_a_loop(seconds):
+    async def wait():
+        came = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, came.set)
+        with subprocess.Popen(["sh", "-c", f"sleep {seconds}; kill -USR1 {os.getpid()}"]):
+            await came.wait()
+
+    asyncio.run(wait())
+
+
+@alone
+def reads_the_end_of_a_pipeline(seconds):
+    subprocess.run(f"(sleep {seconds}; echo) | cat | cat", shell=True, check=True, capture_output=True)
+
+
+@alone
+def waits_for_a_loop_in_a_thread(seconds):
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    asyncio.run_coroutine_threadsafe(asyncio.sleep(seconds), loop).result()
+
+
+@alone
+def waits_for_a_pool(seconds):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pool.apply(time.sleep, [seconds])
+
+
+@alone
+def waits_for_a_managers_event(seconds):
+    context = multiprocessing.get_context("fork")
+    with context.Manager() as manager:
+        event = manager.Event()
+        context.Process(target=lambda: (time.sleep(seconds), event.set())).start()
+        event.wait()
+
+
+@alone
+def waits_for_a_shared_lock(seconds):
+    context = multiprocessing.get_context("fork")
+    semaphore = context.Semaphore(0)
+    context.Process(target=lambda: (time.sleep(seconds), semaphore.release())).start()
+    semaphore.acquire()
+
+
+@alone
+def waits_for_a_connection(seconds):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        code = f"import socket, time; time.sleep({seconds}); socket.create_connection({server.getsockname()})"
+        with subprocess.Popen([sys.executable, "-c", code]):
+            server.accept()
+
+
+@together
+def sends_from_a_pools_callback(seconds, is_slow):
+    peer = 1 - dist.get_rank()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        sent = pool.apply_async(
+            time.sleep, [seconds * is_slow], callback=lambda _: dist.send(torch.ones(1), peer)
+        )
+        dist.recv(torch.ones(1), peer)
+        sent.wait()
+
+
+@together
+def gets_a_key_that_a_helper_sets(seconds, is_slow):
+    def set_late():
+        time.sleep(seconds)
+        dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])).set("late", "1")
+
+    store = dist.TCPStore(
+        os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]), timeout=datetime.timedelta(hours=1)
+    )
+    if is_slow:
+        multiprocessing.get_context("fork").Process(target=set_late).start()
+    store.get("late")
+
+
+@together
+def catches_a_timeout_of_the_store(seconds, is_slow):
+    if is_slow:
+        with contextlib.suppress(RuntimeError):
+            dist.distributed_c10d._get_default_store().wait(["never"], datetime.timedelta(seconds=seconds))
 
 
 @together

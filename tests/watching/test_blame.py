@@ -39,6 +39,98 @@ def test_an_echo_that_is_recorded_first_is_not_the_cause(ddp, group_script):
     assert str(outcome).index("the real fault") < str(outcome).index("rank 0 then failed")
 
 
+@pytest.mark.parametrize(
+    "wrapping",
+    ["raise ValueError('no sync') from error", "raise ValueError('no sync') from None", "sys.exit(2)"],
+)
+@pytest.mark.parametrize(
+    "fault", ["RuntimeError('data server: Connection refused')", "BrokenPipeError(32, 'Broken pipe')"]
+)
+def test_a_ranks_own_lost_connection_is_no_echo_and_a_wrapped_echo_is_one(ddp, group_script, fault, wrapping):
+    job = group_script(f"""
+        if rank == 1:
+            dist.destroy_process_group()
+            time.sleep(0.3)
+            raise {fault}
+        try:
+            dist.barrier()
+        except RuntimeError as error:
+            {wrapping}
+    """)
+    outcome = ddp.run(job, ranks=2)
+    assert (outcome.cause.rank, [rank.echo for rank in outcome.ranks]) == (1, [True, False])
+
+
+@pytest.mark.parametrize("launcher", ["env", "torchrun"])
+@pytest.mark.parametrize(("leaving", "lines"), [("sys.exit(0)", [7]), ("os._exit(0)", [7]), ("pass", [])])
+def test_a_rank_that_leaves_early_is_the_cause(ddp, group_script, launcher, leaving, lines):
+    job = group_script(f"if rank == 1: {leaving}\nelse: dist.barrier()")
+    outcome = ddp.run(job, ranks=2, launcher=launcher)
+    assert (outcome.status, outcome.cause.rank, outcome.cause.type) == ("failed", 1, "LeftEarly")
+    assert [frame.line for frame in outcome.cause.stack] == lines
+
+
+def test_a_rank_that_leaves_before_the_rendezvous_is_the_cause(ddp, script):
+    job = script(
+        "import os, torch\nif os.environ['RANK'] == '0': torch.distributed.init_process_group('gloo')"
+    )
+    outcome = ddp.run(job, ranks=2, timeout=100)
+    assert (outcome.status, outcome.cause.rank, outcome.cause.type) == ("hung", 1, "LeftEarly")
+
+
+WORK = """
+    import contextlib
+    def work():
+        if rank == 1:
+            open("labels.csv")
+        dist.recv(torch.ones(1), 1)
+    @contextlib.contextmanager
+    def together():
+        try: yield
+        finally: dist.barrier()
+    class Together:
+        def __enter__(self): pass
+        def __exit__(self, *error): dist.barrier()
+"""
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        "try: work()\n    finally: dist.barrier()",
+        "try: work()\n    except OSError:\n        dist.barrier()\n        raise",
+        "with together():\n        work()",
+        "with Together():\n        work()\n        pass",
+    ],
+)
+def test_an_exception_that_a_barrier_holds_up_comes_first(ddp, group_script, holding):
+    outcome = ddp.run(group_script(f"{WORK}    {holding}"), ranks=2, timeout=100)
+    assert (outcome.status, outcome.cause.rank, outcome.cause.stack[-1].function) == ("hung", 1, "work")
+    headline = str(outcome).partition("\n")[0]
+    assert headline.endswith("rank 1: FileNotFoundError: [Errno 2] No such file or directory: 'labels.csv'")
+
+
+def test_an_exception_that_is_coped_with_is_only_mentioned(ddp, group_script):
+    outcome = ddp.run(group_script(f"{WORK}    try: work()\n    except OSError: dist.barrier()"), ranks=2)
+    assert (outcome.status, outcome.cause) == ("hung", None)
+    assert outcome.ranks[1].note.startswith("while handling FileNotFoundError")
+
+
+def test_a_held_up_exception_is_the_cause_also_when_the_peer_gives_up(ddp, group_script):
+    job = group_script("""
+        import datetime
+        hasty = dist.new_group(timeout=datetime.timedelta(seconds=1))
+        try:
+            assert rank == 0, "mine"
+            dist.barrier(hasty)
+        finally:
+            if rank == 1:
+                dist.barrier()
+    """)
+    outcome = ddp.run(job, ranks=2)
+    assert (outcome.status, outcome.cause.rank, outcome.cause.message) == ("failed", 1, "mine")
+
+
 def test_under_torchrun_the_rank_is_blamed_not_those_it_ends(ddp, script):
     job = script("import os, time\nif os.environ['RANK'] == '1': os._exit(7)\ntime.sleep(600)")
     outcome = ddp.run(job, launcher="torchrun", ranks=2)

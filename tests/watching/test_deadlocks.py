@@ -60,6 +60,51 @@ def test_lightning_with_its_helpers_and_launchers(ddp, lightning_script, strateg
     assert "backward" in innermost(outcome)[1]
 
 
+LOADS = "batches = iter(torch.utils.data.DataLoader({}, num_workers=1, collate_fn=list)); next(batches)"
+COMPANY = {
+    "text batches": LOADS.format("['x' * 100_000] * 9"),
+    "array batches": "import numpy; " + LOADS.format("[numpy.zeros(100_000)] * 9"),
+    "fsspec": "import fsspec.asyn; fsspec.asyn.get_loop()",
+    "manager": "shared = multiprocessing.Manager().dict(a=1)",
+    "pool": "pool = multiprocessing.Pool(1); pool.map(abs, [1])",
+    "executor": "pool = concurrent.futures.ProcessPoolExecutor(1); pool.submit(abs, 1).result()",
+    "store": "rank and dist.distributed_c10d._get_default_store().get('never')",
+    "busy helper": "subprocess.Popen(['sh', '-c', 'while :; do sleep 0.05; done'])",
+    "own handler": "signal.signal(signal.SIGUSR1, print)",
+    "unknown library": "sys.path.append('site-packages'); import uploader",
+}
+
+
+@pytest.mark.parametrize("company", COMPANY)
+def test_helpers_that_cannot_free_a_rank_do_not_hide_a_deadlock(ddp, script, group_script, tmp_path, company):
+    uploader = """
+        import threading, time
+        def upload():
+            while True:
+                time.sleep(0.2)
+        threading.Thread(target=upload, daemon=True).start()
+    """
+    script(uploader, name="site-packages/uploader.py")
+    job = group_script(f"""
+        import concurrent.futures, multiprocessing
+        {COMPANY[company]}
+        dist.recv(torch.ones(1), 1 - rank)
+    """)
+    assert ddp.run(job, ranks=2, timeout=60, cwd=tmp_path).status == "hung"
+
+
+def test_where_memory_cannot_be_read_the_ranks_answer_themselves(ddp, group_script, monkeypatch):
+    monkeypatch.setattr("ddp_repro.watching.threads.can_read_children", lambda: False)
+    job = group_script("""
+        print(len(sys._current_frames()))
+        batches = iter(torch.utils.data.DataLoader(['x' * 100_000] * 9, num_workers=1)); next(batches)
+        dist.recv(torch.ones(1), 1 - rank)
+    """)
+    outcome = ddp.run(job, ranks=2, timeout=60)
+    assert (outcome.status, innermost(outcome)) == ("hung", ["recv", "recv"])
+    assert outcome.ranks[0].output.startswith("2\n")
+
+
 def only_rank_zero_waits():
     if dist.get_rank() == 0:
         dist.all_reduce(torch.ones(1))

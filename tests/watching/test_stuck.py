@@ -1,59 +1,96 @@
 import pytest
 
 from ddp_repro.outcomes.model import Frame
-from ddp_repro.watching.events import Answer, Meeting, Thread, Wait
-from ddp_repro.watching.processes import Process
-from ddp_repro.watching.stuck import Activity, Role, roles, stood_still
+from ddp_repro.watching.events import Meeting, Thread, Wait
+from ddp_repro.watching.process import Creation, Process
+from ddp_repro.watching.stuck import Activity, Moment, Role, Wakers, standing, stood_still
 
 IN_TORCH = (Frame("/env/site-packages/torch/distributed/distributed_c10d.py", 1, "recv"),)
 IN_THREADING = (Frame("/usr/lib/python3.11/threading.py", 1, "wait"),)
+IN_A_PACKAGE = (Frame("/env/site-packages/uploader/loop.py", 1, "flush"), *IN_THREADING)
+IN_THE_JOB = (Frame("/project/train.py", 1, "main"), *IN_THREADING)
+IN_A_COLLECTIVE = Thread(1, IN_TORCH, Wait("lock"))
+TO_A_HELPER, TO_THE_STORE, TO_THE_WORLD = (3,), (4,), (5,)
+EVERYONE = frozenset({1, 7, 8})
 
 
-def role_of(thread, backend="gloo", **answer):
-    process = Process(1, listener=2, backend=backend, answer=Answer(0, (thread,), **answer))
-    found = roles(process, [process], now=0, horizon=60)
-    return found and found[thread.id]
+def wakers(pid, wait):
+    by_descriptor = {(): Wakers(), TO_A_HELPER: Wakers(frozenset({7})), TO_THE_STORE: Wakers(EVERYONE, True)}
+    return by_descriptor.get(wait.fds) if wait.on != "sleep" else None
+
+
+def standing_of(*threads, peers=(), backend="gloo", **facts):
+    process = Process(1, backend=backend, threads=threads, **facts)
+    return standing(process, Moment(0, 60, [process, *peers], EVERYONE, wakers))
+
+
+def role_of(thread, main=IN_A_COLLECTIVE, **facts):
+    found = standing_of(*([thread] if thread.id == 1 else [main, thread]), **facts)
+    return found and found.roles[thread.id]
+
+
+def creating(expires=None):
+    return {1: [Creation(expires, frozenset({1}))]}
 
 
 @pytest.mark.parametrize(
-    ("thread", "role"),
+    ("thread", "facts", "role"),
     [
-        (Thread(1, IN_TORCH, Wait("lock")), Role.PARKED),
-        (Thread(1, IN_TORCH, Wait("lock", 1800)), Role.PARKED),
-        (Thread(1, IN_TORCH, Wait("lock", 59)), None),
-        (Thread(1, IN_THREADING, Wait("lock", 1800)), None),
-        (Thread(1, IN_TORCH, None), None),
-        (Thread(1, (), Wait("epoll"), of_torch=True), Role.LISTENING),
-        (Thread(1, (), Wait("epoll")), None),  # some library may be waiting for a download
-        (Thread(1, (), Wait("socket", 5), of_torch=True), None),  # as in a DNS lookup
-        (Thread(1, IN_TORCH, Wait("socket")), None),
-        (Thread(1, IN_TORCH, Wait("socket"), creates_group=True), Role.PARKED),
-        (Thread(1, IN_TORCH, Wait("socket"), creates_group=True, group_expires=59), None),
-        (Thread(1, IN_TORCH, Wait("file")), None),
-        (Thread(1, (), Wait("socket"), of_cuda="driver"), Role.IDLE),
-        (Thread(1, (), Wait("socket"), of_torch=True, of_cuda="context"), None),
+        (IN_A_COLLECTIVE, {}, Role.PARKED),
+        (IN_A_COLLECTIVE, {"backend": "cpu:gloo,cuda:nccl"}, None),
+        (Thread(1, IN_TORCH, Wait("lock", 1800)), {}, Role.PARKED),
+        (Thread(1, IN_TORCH, Wait("lock", 59)), {}, None),
+        (Thread(1, IN_THREADING, Wait("lock", 1800)), {}, None),
+        (Thread(1, IN_TORCH, None), {}, None),
+        (Thread(1, IN_TORCH, Wait("file")), {}, None),
+        (Thread(1, IN_THE_JOB, Wait("transfer", fds=TO_A_HELPER)), {}, Role.PARKED),
+        (Thread(1, IN_THE_JOB, Wait("transfer", fds=TO_THE_WORLD)), {}, None),
+        (Thread(1, IN_THE_JOB, Wait("poll", 1800, fds=TO_THE_STORE)), {}, Role.PARKED),
+        (Thread(1, IN_THE_JOB, Wait("poll", 5, fds=TO_THE_STORE)), {}, None),
+        (Thread(1, IN_THE_JOB, Wait("transfer", fds=TO_THE_STORE)), {}, None),  # its timeout is hidden
+        (Thread(1, IN_TORCH, Wait("transfer")), {"creating": creating()}, Role.PARKED),
+        (Thread(1, IN_TORCH, Wait("transfer")), {"creating": creating(expires=59)}, None),
+        (Thread(2, (), Wait("epoll", 0.01)), {"torch_threads": {2}}, Role.LISTENING),
+        (Thread(2, (), Wait("poll", 5)), {"torch_threads": {2}}, None),  # as in a DNS lookup
+        (Thread(2, (), Wait("epoll", fds=TO_THE_WORLD)), {}, None),  # as in a download
+        (Thread(2, (), Wait("poll", fds=TO_THE_WORLD), "cuda00001400006"), {}, Role.IDLE),
+        (Thread(2, (), Wait("epoll"), "cuda-EvtHandlr"), {"torch_threads": {2}}, None),
+        (Thread(2, IN_A_PACKAGE, Wait("lock", 1)), {}, Role.LOOPING),
+        (Thread(2, IN_THE_JOB, Wait("lock", 1)), {}, None),
+        (Thread(2, IN_THREADING, Wait("lock", 1)), {}, None),  # a Timer
     ],
 )
-def test_only_understood_waits_get_a_role(thread, role):
-    assert role_of(thread) is role
+def test_only_understood_waits_get_a_role(thread, facts, role):
+    assert role_of(thread, **facts) is role
 
 
-def test_nccl_and_alarms_leave_doubt():
-    parked = Thread(1, IN_TORCH, Wait("lock"))
-    assert role_of(parked, backend="cpu:gloo,cuda:nccl") is None
-    assert role_of(parked, has_alarm=True) is None
+def test_a_librarys_thread_matters_while_the_job_could_be_waiting_for_it():
+    napping, on_an_event = Thread(2, IN_A_PACKAGE, Wait("sleep")), Thread(1, IN_THE_JOB, Wait("lock"))
+    assert role_of(napping) is Role.LOOPING
+    assert role_of(napping, main=on_an_event) is None
+    assert role_of(napping, main=Thread(1, (IN_A_PACKAGE[0], *IN_TORCH), Wait("lock"))) is None  # the job's
 
 
-def at_meeting(rank, expires=1800, other_threads=()):
-    return Process(rank, at_meeting=True, meeting=Meeting(1, rank, 2, expires, (IN_TORCH, *other_threads)))
+def test_a_process_matters_if_the_jobs_code_could_hear_from_it():
+    reading = Wait("transfer", fds=TO_A_HELPER)
+    assert standing_of(IN_A_COLLECTIVE).awaits == set()
+    assert standing_of(IN_A_COLLECTIVE, Thread(2, IN_A_PACKAGE, reading)).awaits == set()
+    assert standing_of(IN_A_COLLECTIVE, Thread(2, IN_THREADING, reading)).awaits == {7}
+
+
+def test_a_handler_leaves_doubt_only_where_it_could_run():
+    assert role_of(Thread(1, IN_THE_JOB, Wait("lock")), handles_signals=True) is None
+    assert role_of(IN_A_COLLECTIVE, handles_signals=True) is Role.PARKED
 
 
 def test_a_rendezvous_is_in_vain_only_while_a_rank_is_absent():
-    lone, hasty, busy = at_meeting(0), at_meeting(0, expires=59), at_meeting(0, other_threads=[IN_THREADING])
-    assert roles(lone, [lone], 0, 60) == {}
-    assert roles(lone, [lone, at_meeting(1)], 0, 60) is None  # one is only backing off
-    assert roles(hasty, [hasty], 0, 60) is None
-    assert roles(busy, [busy], 0, 60) is None
+    def role(expires, *peers):
+        facts = {"creating": creating(expires), "at_meeting": True, "meeting": Meeting(1, 0, 2, expires)}
+        return role_of(Thread(1, IN_TORCH, Wait("sleep")), peers=peers, **facts)
+
+    assert role(1800) is Role.IDLE
+    assert role(1800, Process(2, meeting=Meeting(1, 1, 2, 1800))) is None  # it is only backing off
+    assert role(59) is None
 
 
 @pytest.mark.parametrize(
@@ -67,6 +104,8 @@ def test_a_rendezvous_is_in_vain_only_while_a_rank_is_absent():
         (Role.LISTENING, Activity(False, 0.001, 30), None),
         (Role.POLLING, Activity(False, 0.002, 50), True),
         (Role.POLLING, Activity(True, 0.001, 2), None),
+        (Role.LOOPING, Activity(True, 0, 0), None),
+        (Role.LOOPING, Activity(True, 0.001, 3), True),
         (Role.IDLE, Activity(False, 0.1, 50), True),
     ],
 )
@@ -76,4 +115,4 @@ def test_each_role_allows_its_own_activity(role, after, still):
 
 def test_a_new_thread_is_progress():
     asleep = Activity(True, 0, 0)
-    assert stood_still({1: Role.PARKED}, {1: asleep}, {1: asleep, 2: asleep}) is False
+    assert stood_still({1: Role.PARKED, 2: Role.PARKED}, {1: asleep}, {1: asleep, 2: asleep}) is False

@@ -85,7 +85,9 @@ def acts_as_rank(process: Process) -> bool:
 
 def was_restarted(process: Process, everyone: Collection[Process]) -> bool:
     """The same work was started again after it had ended, by something that knew how it had ended."""
-    if process.is_root or process.ended_at is None or (process.task and not process.is_heeded):
+    siblings = (other for other in everyone if (other.parent, other.task) == (process.parent, process.task))
+    is_known = not process.task or any(each.is_heeded and not _follows(each, process) for each in siblings)
+    if process.is_root or process.ended_at is None or not is_known:
         return False
     return any(
         _follows(other, process)
@@ -131,7 +133,7 @@ def _outranks(other: Process, program: Process, everyone: Collection[Process]) -
         return False
     mine, theirs = _weight(program, everyone), _weight(other, everyone)
     was_killed = not (program.raised or program.finished or program.dumped_stack)
-    was_a_sidecar = was_killed and _follows(other, program) is False and not _follows(program, other)
+    was_a_sidecar = was_killed and not _follows(program, other)
     takes_over = _follows(other, program) or (was_a_sidecar and error_of(other) is None)
     return (theirs >= mine and takes_over) or (_is_script(other) and not (_is_script(program) or mine[0]))
 

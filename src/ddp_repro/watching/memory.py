@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import NamedTuple
 
-from ..inrank.ddp_inrank import IMPORT_ROOT
+from ..inrank.ddp_inrank import IMPORT_ROOT, WARM_ENTRY
 from ..outcomes.model import Error, Frame, Stack
 from . import layouts
 from .events import Python
@@ -90,8 +90,9 @@ class _Reader:
         innermost = self._pointer(state + self._at.current_frame)
         if self._at.frame_in_cframe is not None:
             innermost = self._pointer(innermost + self._at.frame_in_cframe)
-        frames = map(self._frame, self._chain(innermost, self._at.caller))
-        return tuple(frame for frame in frames if frame and not frame.file.startswith(IMPORT_ROOT))[::-1]
+        frames = filter(None, map(self._frame, self._chain(innermost, self._at.caller)))
+        of_the_job = takewhile(lambda frame: frame.file != WARM_ENTRY, frames)
+        return tuple(frame for frame in of_the_job if not frame.file.startswith(IMPORT_ROOT))[::-1]
 
     def _frame(self, frame: int) -> Frame | None:
         at = self._at

@@ -6,6 +6,8 @@ This file names the variables and files through which that code and the controll
 import os
 
 IMPORT_ROOT = os.path.dirname(os.path.dirname(__file__))
+WARM_ENTRY = os.path.join(IMPORT_ROOT, "ddp_inrank", "starting", "program.py")
+"""The frames beneath this file's are the warm server's."""
 
 RUN_FOLDER = "DDP_REPRO_RUN"
 LAUNCH_INDEX = "DDP_REPRO_LAUNCH"

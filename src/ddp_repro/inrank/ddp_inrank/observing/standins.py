@@ -8,7 +8,7 @@ from functools import partial, update_wrapper, wraps
 from types import BuiltinFunctionType, FrameType
 from typing import Any, Callable, Generator, Iterator, NamedTuple, Optional
 
-from .. import IMPORT_ROOT
+from .. import IMPORT_ROOT, WARM_ENTRY
 
 
 class Call(NamedTuple):
@@ -88,7 +88,7 @@ class _Builtin(partial):  # type: ignore[type-arg]
 def callers() -> Iterator[FrameType]:
     """The job's frames in this thread, the innermost first."""
     frame: FrameType | None = sys._getframe()
-    while frame:
+    while frame and frame.f_code.co_filename != WARM_ENTRY:
         if not frame.f_code.co_filename.startswith(IMPORT_ROOT):
             yield frame
         frame = frame.f_back

@@ -1,0 +1,65 @@
+"""A shell tells nobody how its programs ended."""
+
+import sys
+import time
+
+import pytest
+
+from ddp_repro.cluster.merge import merge
+from ddp_repro.cluster.view import read_views
+
+PROGRAMS = {
+    "fine": "raise SystemExit(0)",
+    "raises": "raise KeyError('label')",
+    "exits": "raise SystemExit(3)",
+    "crashes": "import ctypes; ctypes.string_at(0)",
+    "killed": "import os; os.kill(os.getpid(), 9)",
+    "broken": "def (",
+    "leaves": "import os; os._exit(0)",
+    "becomes": "import os; os.execvp('true', ['true'])",
+    "serves": "import time; open('up', 'w'); time.sleep(60)",
+    "flaky": "import sys; assert '--resume' in sys.argv",
+}
+
+
+@pytest.fixture
+def cause_of(sandbox, script):
+    def watch(line, python=sys.executable):
+        for name, body in PROGRAMS.items():
+            script(body, name=name)
+        shell = f"ulimit -c 0; {line}".replace("python", python)
+        assert sandbox.cli("watch", "--dir", "shared", "--", "bash", "-c", shell).returncode in (0, 1)
+        outcome = merge(read_views(sandbox.cwd / "shared"), time.time())
+        assert outcome.status == ("failed" if outcome.cause else "passed")
+        return outcome.cause and outcome.cause.type
+
+    return watch
+
+
+@pytest.mark.parametrize(
+    ("program", "cause"), [("fine", None), ("raises", "KeyError"), ("exits", "SystemExit")]
+)
+def test_a_pipe_hides_no_failure(cause_of, python, program, cause):
+    assert cause_of(f"python {program} 2>&1 | tee log", python) == cause
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("python crashes | cat", "SIGSEGV"),
+        ("python killed | cat", "UnknownExit"),
+        ("python broken | cat", "SyntaxError"),
+        ("python leaves | cat", None),
+        ("python becomes | cat", None),
+        ("python raises; exit $?", "KeyError"),
+        ("python raises; echo done", "KeyError"),
+        ("python fine; python raises | cat", "KeyError"),
+        ("python raises | cat; python -c pass", "KeyError"),
+        ("python raises || echo optional; python fine; true", None),
+        ("python fine; python -c 'import absent' || true", None),
+        ("python flaky || python flaky --resume; true", None),
+        ("python serves & until [ -e up ]; do sleep 0.1; done; python fine; kill $!; wait", None),
+    ],
+)
+def test_the_main_program_of_a_shell_script_decides(cause_of, line, cause):
+    assert cause_of(line) == cause

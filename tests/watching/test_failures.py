@@ -1,0 +1,168 @@
+"""What fails a job, and what does not."""
+
+import os
+import sys
+
+import pytest
+
+CHILDREN = """\
+import multiprocessing, os, signal, sys, time
+def crashes(): raise KeyError("label")
+def dies(): os.kill(os.getpid(), signal.SIGKILL)
+class Crashing(multiprocessing.Process):
+    def run(self): crashes()
+def start(target=None, kind=multiprocessing.Process, **options):
+    child = kind(target=target, **options)
+    child.start()
+    return child
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("start(crashes).join()", "KeyError"),
+        ("start(crashes)", "KeyError"),
+        ("start(kind=Crashing).join()", "KeyError"),
+        ("start(dies).join()", "SIGKILL"),
+        ("start(lambda: sys.exit(3)).join()", "SystemExit"),
+        ("child = start(crashes); child.join(); print(child.exitcode)", None),
+        ("child = start(lambda: time.sleep(60)); child.terminate(); child.join()", None),
+        ("start(lambda: time.sleep(60), daemon=True)", None),
+        ("with multiprocessing.Pool(1) as pool: pool.apply_async(crashes).wait()", None),
+    ],
+)
+def test_a_child_fails_the_job_unless_its_parent_dealt_with_it(ddp, script, body, cause):
+    outcome = ddp.run(script(body, preamble=CHILDREN))
+    assert (outcome.status, outcome.cause and outcome.cause.type) == ("failed" if cause else "passed", cause)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_child_that_was_to_be_a_rank_is_blamed_as_one(ddp, script, method):
+    job = script(f"""
+        import multiprocessing, sys, torch
+        def work(rank):
+            assert rank == 0, "mine"
+        if __name__ == "__main__":
+            context = multiprocessing.get_context("{method}")
+            children = [context.Process(target=work, args=[n]) for n in (0, 1)]
+            for child in children: child.start()
+            for child in children: child.join()
+            sys.exit(max(child.exitcode for child in children))
+    """)
+    cause = ddp.run(job).cause
+    assert (cause.rank, cause.message) == (1, "mine")
+
+
+@pytest.mark.parametrize(
+    "printing",
+    [
+        "try: 1 / 0\nexcept Exception: sys.excepthook(*sys.exc_info())",
+        "ctypes.pythonapi.PyRun_SimpleString(b'1 / 0')",  # as NumPy does for a module built for NumPy 1
+    ],
+)
+def test_a_printed_traceback_is_no_failure(ddp, script, printing):
+    outcome = ddp.run(script(f"import ctypes, sys\n{printing}"))
+    assert (outcome.status, "ZeroDivisionError" in outcome.ranks[0].output) == ("passed", True)
+    assert ddp.run(script(f"import ctypes, sys\n{printing}\nsys.exit(4)")).cause.type == "SystemExit"
+
+
+RANKS = """\
+import multiprocessing, os, sys, time, torch, torch.distributed as dist
+def join(rank, name="first"):
+    dist.init_process_group("gloo", init_method=f"file://{os.getcwd()}/{name}", rank=rank, world_size=2)
+    dist.barrier()
+"""
+
+
+def test_ending_a_pool_of_ranks_is_no_failure(ddp, script, tmp_path):
+    job = script(
+        "with multiprocessing.get_context('fork').Pool(2) as pool: pool.map(join, [0, 1], 1)", preamble=RANKS
+    )
+    outcome = ddp.run(job, cwd=tmp_path)
+    assert (outcome.status, len(outcome.ranks)) == ("passed", 2)
+
+
+def test_a_second_and_smaller_group_is_no_failure(ddp, group_script):
+    job = group_script("""
+        dist.destroy_process_group()
+        if rank == 1:
+            dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    """)
+    outcome = ddp.run(job, ranks=2)
+    assert (outcome.status, [(rank.rank, rank.world_size) for rank in outcome.ranks]) == (
+        "passed",
+        [(0, 2), (1, 2)],
+    )
+
+
+@pytest.mark.parametrize(("failures", "status"), [(1, "passed"), (2, "failed")])
+def test_torchrun_may_restart_the_ranks(ddp, script, tmp_path, failures, status):
+    body = f"""
+        attempt, rank = int(os.environ["TORCHELASTIC_RESTART_COUNT"]), int(os.environ["RANK"])
+        assert rank == 0 or attempt >= {failures}, attempt
+        time.sleep(4 * attempt)  # longer than a failed job is given
+        join(rank, attempt)
+    """
+    options = {"launcher": "torchrun", "ranks": 2, "env": {"PET_MAX_RESTARTS": 1}, "cwd": tmp_path}
+    outcome = ddp.run(script(body, preamble=RANKS), **options)
+    assert (outcome.status, outcome.ranks[1].note) == (status, "restarted after AssertionError: 0")
+    assert (outcome.cause and outcome.cause.message) == (None if status == "passed" else "1")
+
+
+def test_a_parent_may_spawn_its_ranks_again(ddp, script, tmp_path):
+    body = """
+        def work(rank, size):
+            join(rank, size)
+            assert rank == 0 or size == 8, "out of memory"
+            dist.barrier()
+        for size in (16, 8):
+            try:
+                torch.multiprocessing.start_processes(work, [size], nprocs=2, start_method="fork")
+            except torch.multiprocessing.ProcessRaisedException:
+                pass
+    """
+    assert ddp.run(script(body, preamble=RANKS), cwd=tmp_path).status == "passed"
+
+
+TERMINATE = "subprocess.run(['sh', '-c', f'kill {os.getpid()}'])"
+
+
+@pytest.mark.parametrize("warm", [True, False])
+@pytest.mark.parametrize(
+    ("handler", "sending", "cause"),
+    [
+        ("sys.exit(0)", TERMINATE, "SIGTERM"),
+        ("steps.clear()", TERMINATE, "SIGTERM"),
+        ("sys.exit(0)", "os.kill(os.getpid(), signal.SIGTERM)", "SIGTERM"),
+        ("print('handled')", "signal.raise_signal(signal.SIGTERM)", None),
+    ],
+)
+def test_a_job_that_sigterm_stopped_has_not_passed(ddp, script, handler, sending, cause, warm):
+    job = script(f"""
+        import os, signal, subprocess, sys
+        steps = [1, 2]
+        signal.signal(signal.SIGTERM, lambda *arguments: {handler})
+        for step in steps:
+            {sending}
+    """)
+    outcome = ddp.run(job, warm=warm)
+    assert (outcome.status, outcome.cause and outcome.cause.type) == ("failed" if cause else "passed", cause)
+
+
+def test_lightning_stopped_by_sigterm_has_not_passed(ddp, lightning_script):
+    train = lightning_script(f"import subprocess\ndef step(model): {TERMINATE}\nfit()")
+    assert ddp.run(train).cause.type == "SIGTERM"
+
+
+def leaves(suddenly):
+    (os._exit if suddenly else sys.exit)(0)
+
+
+@pytest.mark.parametrize("suddenly", [False, True])
+def test_a_function_that_exits_has_not_passed(ddp, suddenly):
+    cause = ddp.run(leaves, ranks=2, args=[suddenly]).cause
+    assert (cause.message, cause.stack[-1].function) == (
+        "exited with code 0 before the function returned",
+        "leaves",
+    )
