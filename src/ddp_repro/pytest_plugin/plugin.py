@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    from .fixtures.effects import FixtureWatch
     from .runner import Runner
 
 MARKER = "on_ranks"
 _RUNNER: pytest.StashKey[Runner] = pytest.StashKey()
+_WATCH: pytest.StashKey[FixtureWatch] = pytest.StashKey()
+_FIXTURES_OF_MARKED: pytest.StashKey[set[str]] = pytest.StashKey()
 TEST_TIMEOUT: pytest.StashKey[tuple[float, float]] = pytest.StashKey()
 """When pytest-timeout started the current test's timer, and its length."""
 NO_TIMEOUT = (0.0, math.inf)
@@ -31,7 +34,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        f"{MARKER}(ranks, expect='passed', **job_options): run the test's body on each of that many ranks",
+        f"{MARKER}(ranks, expect='passed', not_carried=(), **job_options): "
+        "run the test's body on each of that many ranks",
     )
 
 
@@ -57,9 +61,45 @@ def runner_of(config: pytest.Config) -> Runner:
     return config.stash[_RUNNER]
 
 
+def _watch_of(config: pytest.Config) -> FixtureWatch:
+    if _WATCH not in config.stash:
+        from .fixtures.effects import FixtureWatch
+
+        config.stash[_WATCH] = FixtureWatch()
+    return config.stash[_WATCH]
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    if marked := [item for item in session.items if item.get_closest_marker(MARKER)]:
+        names = {name for item in marked for name in getattr(item, "fixturenames", ())}
+        session.config.stash[_FIXTURES_OF_MARKED] = names
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup(
+    fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
+) -> Generator[None, object, object]:
+    __tracebackhide__ = True
+    names = request.config.stash.get(_FIXTURES_OF_MARKED, None)
+    # What a fixture does for an unmarked test can last into a marked one.
+    may_last = names is not None and (fixturedef.scope != "function" or fixturedef.argname in names)
+    if not (may_last or request.node.get_closest_marker(MARKER)):
+        return (yield)
+    with _watch_of(request.config).setting_up(fixturedef, request):
+        return (yield)
+
+
+def pytest_fixture_post_finalizer(fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest) -> None:
+    if _WATCH in request.config.stash:
+        request.config.stash[_WATCH].forget_value(fixturedef)
+
+
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    if item.get_closest_marker(MARKER) and type(item).runtest is not pytest.Function.runtest:
-        pytest.fail(f"{MARKER} cannot run a {type(item).__name__}: make it a plain test", pytrace=False)
+    __tracebackhide__ = True
+    if item.get_closest_marker(MARKER):
+        from .marker import check_kind
+
+        check_kind(item)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -68,13 +108,22 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
     marker = pyfuncitem.get_closest_marker(MARKER)
     if marker is None:
         return None
-    runner_of(pyfuncitem.config).run_test(pyfuncitem, *marker.args, **marker.kwargs)
+    from .marker import run_test
+
+    run_test(pyfuncitem, runner_of(pyfuncitem.config), _watch_of(pyfuncitem.config), marker)
     return True
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+# Outermost, to have the last word over xfail.
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
+    if call.excinfo and item.get_closest_marker(MARKER):
+        from .failures import settle_xfail
+
+        settle_xfail(item, call.excinfo.value, report)
     if _RUNNER in item.config.stash:
         item.config.stash[_RUNNER].attach_outcomes(report)
     return report

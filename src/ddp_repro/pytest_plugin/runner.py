@@ -1,4 +1,4 @@
-"""What the `ddp` fixture and the `on_ranks` marker do."""
+"""What the `ddp` fixture does."""
 
 import sys
 from collections import deque
@@ -9,15 +9,14 @@ from typing import Any
 
 import pytest
 
-from ..errors import HarnessError, TooFewGPUs, UsageError, suggestion
+from ..errors import HarnessError, TooFewGPUs, UsageError
 from ..launching.job import Job, Target, make_job
 from ..launching.servers import Servers
-from ..outcomes.model import Outcome
+from ..outcomes.model import Error, Outcome
 from ..outcomes.report import headline, report
 from ..run import run
 from .plugin import NO_TIMEOUT, TEST_TIMEOUT
 
-_EXPECTABLE = ("passed", "failed", "hung", "timed_out")
 _LONGEST_LEAD = 5.0  # over pytest-timeout, to take stacks and end the ranks
 _REPORTS_SHOWN = 3
 
@@ -37,6 +36,13 @@ class Runner:
     def run(self, target: Target, *, warm: bool | None = None, **options: Any) -> Outcome:
         """Run a script's path, `"-m module"` or a module-level function, and wait for its outcome."""
         __tracebackhide__ = True
+        outcome = self.outcome_of(target, warm=warm, **options)
+        if callable(target):
+            pass_on_skip(outcome)
+        return outcome
+
+    def outcome_of(self, target: Target, *, warm: bool | None = None, **options: Any) -> Outcome:
+        __tracebackhide__ = True
         options.setdefault("python", self._config.getoption("ddp_python"))
         try:
             job, finish = self._prepare_on_these_gpus(target, options)
@@ -44,10 +50,7 @@ class Runner:
             pytest.skip(str(shortage))
         except (UsageError, HarnessError) as error:
             raise error.with_traceback(None) from None  # pytest would print each frame's arguments
-        outcome = self.run_job(job, warm, finish)
-        if job.call:
-            _pass_on_skip(outcome)
-        return outcome
+        return self.run_job(job, warm, finish)
 
     def _prepare_on_these_gpus(self, target: Target, options: dict[str, Any]) -> tuple[Job, _Finish]:
         if self._config.getoption("ddp_share_gpu"):
@@ -69,21 +72,8 @@ class Runner:
         self._recent.append(outcome)
         return outcome
 
-    def run_test(
-        self, item: pytest.Function, ranks: int | None = None, *, expect: str = "passed", **options: Any
-    ) -> None:
-        __tracebackhide__ = True
-        try:
-            if expect not in _EXPECTABLE:
-                raise UsageError(f"cannot expect {expect!r}: {suggestion(expect, _EXPECTABLE)}")
-            fixtures = {name: item.funcargs[name] for name in item._fixtureinfo.argnames}
-            outcome = self.run(item.obj, ranks=ranks, kwargs=fixtures, **options)
-        except (UsageError, HarnessError) as error:
-            raise pytest.fail.Exception(str(error), pytrace=False) from None
-        if outcome.status != expect:
-            self._recent.clear()
-            preface = "" if expect == "passed" else f"expected {expect}, but it "
-            pytest.fail(preface + report(outcome), pytrace=False)
+    def forget_outcomes(self) -> None:
+        self._recent.clear()
 
     def attach_outcomes(self, test: pytest.TestReport) -> None:
         """An assertion's message is cut short, so a failed test gets the full reports as sections."""
@@ -109,14 +99,20 @@ def _prepare(target: Target, options: dict[str, Any]) -> tuple[Job, _Finish]:
     return subject.job(provision), lambda outcome: with_provision(outcome, provision, subject.pins)
 
 
-def _pass_on_skip(outcome: Outcome) -> None:
+def pass_on_skip(outcome: Outcome) -> None:
     """A skip or an xfail on a rank is the test's, unless another rank really failed."""
     __tracebackhide__ = True
     errors = [rank.error for rank in outcome.ranks if rank.error and not rank.echo]
-    if errors and all(
-        error.type in ("Skipped", "XFailed") and "OutcomeException" in error.bases for error in errors
-    ):
-        (pytest.skip if errors[0].type == "Skipped" else pytest.xfail)(errors[0].message)
+    if errors and all(_is_skip(error) or _is_pytests(error, "XFailed") for error in errors):
+        (pytest.skip if _is_skip(errors[0]) else pytest.xfail)(errors[0].message)
+
+
+def _is_skip(error: Error) -> bool:
+    return _is_pytests(error, "Skipped") or "SkipTest" in (error.type, *error.bases)
+
+
+def _is_pytests(error: Error, name: str) -> bool:
+    return error.type == name and "OutcomeException" in error.bases
 
 
 def _with_coverage(job: Job) -> Job:

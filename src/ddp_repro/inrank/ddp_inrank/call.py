@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import fcntl
-import importlib
-import marshal
 import os
 import pickle
 import sys
-from contextlib import suppress
-from importlib.util import module_from_spec, spec_from_file_location
-from types import ModuleType
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
-from . import CALL, SHARED_GPU, VALUE
-from .assertions import explain_comparisons
+from . import CALL, SHARED_GPU, VALUE, marked, modules
 from .observing.events import emit, run_file
 
 
@@ -24,11 +20,19 @@ def main() -> None:
     fcntl.lockf(file, fcntl.LOCK_SH)
     call = pickle.load(file)
     sys.path[:] = [*sys.path[1:], *(entry for entry in call["path"] if entry not in sys.path[1:])]
-    _load_module(call["module"], call["file"], call["code"])
-    function, args, kwargs = pickle.loads(call["call"])
+    modules.loaded_by_path.update(call["loaded_by_path"])
+    with marked.preparing("load the test") if call["is_test"] else nullcontext():
+        for conftest in call["conftests"]:
+            modules.load_file(*conftest)
+        modules.load_file(call["module"], call["file"], call["code"])
+        function, args, kwargs, surroundings = modules.unpickle(call["call"])
     if call["backend"]:
         _join_group(call["backend"])
-    value = function(*args, **kwargs)
+    value = None
+    if call["is_test"]:
+        marked.run(partial(function, *args, **kwargs), surroundings)
+    else:
+        value = function(*args, **kwargs)
     with open(run_file(VALUE.format(os.getpid())), "wb") as saved:
         pickle.dump(value, saved, protocol=4)
     emit("returned")
@@ -40,35 +44,28 @@ def main() -> None:
     # The group is left to the exit: destroying it right after a collective can deadlock gloo.
 
 
-def _load_module(name: str, path: str, rewritten_code: bytes | None) -> None:
-    """Load by path, since pytest gives test modules names that cannot be imported."""
-    if "." in name:
-        with suppress(ModuleNotFoundError):
-            importlib.import_module(name.rpartition(".")[0])
-    if name in sys.modules:
-        return
-    spec: Any = spec_from_file_location(name, path)
-    module = sys.modules[name] = module_from_spec(spec)
-    # pickle imports the outermost package of a name, whether or not that is a real one.
-    outermost = name.partition(".")[0]
-    sys.modules.setdefault(outermost, ModuleType(outermost))
-    if rewritten_code:
-        explain_comparisons()
-        exec(marshal.loads(rewritten_code), vars(module))
-    else:
-        spec.loader.exec_module(module)
-
-
 def _join_group(backend: str) -> None:
     import torch
     import torch.distributed as dist
 
     rank = int(os.environ.get("RANK") or os.environ["SLURM_PROCID"])
     world_size = int(os.environ.get("WORLD_SIZE") or os.environ["SLURM_NTASKS"])
+    options = {}
     if backend == "nccl":
-        torch.cuda.set_device(0 if SHARED_GPU in os.environ else rank)  # every node is on this machine
-    dist.init_process_group(backend, rank=rank, world_size=world_size)
+        index = 0 if SHARED_GPU in os.environ else rank  # every node is on this machine
+        torch.cuda.set_device(index)
+        options = nccl_options(torch, index)
+    dist.init_process_group(backend, rank=rank, world_size=world_size, **options)
     dist.barrier()  # a rank that fails at once must not break a slower rank's set-up
+
+
+def nccl_options(torch: Any, index: int) -> dict[str, Any]:
+    """From 2.15 nccl ignores set_device and goes by LOCAL_RANK, which repeats on each node.
+
+    Older releases get no device_id: there it would also change how new_group makes its communicators.
+    """
+    release = tuple(int(part) for part in torch.__version__.split(".")[:2])
+    return {"device_id": torch.device("cuda", index)} if release >= (2, 15) else {}
 
 
 if __name__ == "__main__":
