@@ -1,12 +1,9 @@
 """Gathers what a marked test's ranks must take over from pytest's process, and refuses what they cannot."""
 
-import ast
-import functools
 import os
 import sys
 import warnings
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import pytest
@@ -16,12 +13,12 @@ from ..inrank.ddp_inrank import places, settings
 from ..inrank.ddp_inrank.warned import name_of
 from ..launching.calls import MarkedTest, pickles
 from ..launching.variables import without_launcher_variables
+from . import conftests
 from .fixtures.effects import Effects, FixtureWatch, is_pytests_own, log_levels
-from .fixtures.project import is_project_file, namespace
+from .fixtures.project import namespace
 from .fixtures.state import ABSENT, is_same
 from .fixtures.teardown import checked_by
 
-_INHERITED = ("os.environ", "sys.path", "pytest.", "warnings.", "collect_ignore")
 _BOUND_TO_PYTEST = {
     **dict.fromkeys(
         ("capsys", "capsysbinary", "capfd", "capfdbinary", "capteesys"),
@@ -78,10 +75,7 @@ def gather(
         "changes": [change for effects in in_force for change in _changes(effects)],
         **_checked(in_force),
     }
-    plugins = [namespace(plugin) for _, plugin in item.config.pluginmanager.list_name_plugin()]
-    files = {each["__name__"]: each["__file__"] for each in plugins if _is_conftest_of(item, each)}
-    conftests = [(name, file) for name, file in files.items() if _acts_when_imported(file)]
-    return MarkedTest(item.obj, surroundings, conftests, files)
+    return MarkedTest(item.obj, surroundings, conftests.to_run(item), conftests.files(item.config))
 
 
 def arguments(item: pytest.Function) -> dict[str, object]:
@@ -140,8 +134,8 @@ def _changes(effects: Effects) -> Iterator[tuple[places.Place, list[object]]]:
         sent = _Rewrapped(value) if isinstance(value, staticmethod | classmethod) else value
         if not pickles((change.key, sent)):
             raise UsageError(
-                f"{effects.label} set {places.describe(place)} to a {type(value).__name__} that does not pickle, "
-                f"so the ranks would not see it: {cure(effects.name)}"
+                f"{effects.label} set {places.describe(place)} to a {type(value).__name__} "
+                f"that does not pickle, so the ranks would not see it: {cure(effects.name)}"
             )
         yield place, [sent]
 
@@ -171,29 +165,3 @@ def _checked(in_force: Sequence[Effects]) -> dict[str, dict[tuple[str, str], obj
             elif pickles(value):  # otherwise no rank has a copy
                 values[effects.name, text] = value
     return {"checked_values": values, "checked_places": found}
-
-
-def _is_conftest_of(item: pytest.Item, module: dict[str, Any]) -> bool:
-    file = str(module.get("__file__", ""))
-    return (
-        file.endswith(f"{os.sep}conftest.py")
-        and is_project_file(file)
-        and Path(file).parent in item.path.parents
-    )
-
-
-@functools.cache
-def _acts_when_imported(file: str) -> bool:
-    """Whether its top level does more than import and define. Otherwise a rank is spared its imports."""
-
-    def acts(node: ast.AST) -> bool:
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            return False
-        # These reach a rank in other ways, or concern only pytest.
-        if isinstance(node, ast.Expr | ast.Assign) and ast.unparse(node).startswith(_INHERITED):
-            return False
-        stores = isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load)
-        calls = isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
-        return stores or calls or any(map(acts, ast.iter_child_nodes(node)))
-
-    return acts(ast.parse(Path(file).read_bytes()))

@@ -22,8 +22,7 @@ def main() -> None:
     sys.path[:] = [*sys.path[1:], *(entry for entry in call["path"] if entry not in sys.path[1:])]
     modules.loaded_by_path.update(call["loaded_by_path"])
     with marked.preparing("load the test") if call["is_test"] else nullcontext():
-        for conftest in call["conftests"]:
-            modules.load_file(*conftest)
+        modules.run_conftests(call["conftests"])
         modules.load_file(call["module"], call["file"], call["code"])
         function, args, kwargs, surroundings = modules.unpickle(call["call"])
     if call["backend"]:

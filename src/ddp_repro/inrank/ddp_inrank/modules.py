@@ -36,6 +36,13 @@ def load_file(name: str, path: str, rewritten_code: bytes | None = None) -> None
         spec.loader.exec_module(module)
 
 
+def run_conftests(conftests: list[tuple[str, str]]) -> None:
+    for name, path in conftests:
+        load_file(name, path)
+        if loaded_by_path.get(name) != path:  # a deeper one has taken its name
+            del sys.modules[name]
+
+
 def load(name: str) -> ModuleType:
     if name in loaded_by_path:
         load_file(name, loaded_by_path[name])

@@ -26,7 +26,7 @@ def describe(place: Place) -> str:
     return module + "".join({ATTRIBUTE: f".{key}", ITEM: f"[{key!r}]"}.get(kind, "") for kind, key in steps)
 
 
-def put(place: Place, value: Sequence[object], undo: ExitStack) -> None:
+def put(place: Place, value: Sequence[Any], undo: ExitStack) -> None:
     """`value` holds the new value, or nothing to delete the old one."""
     module, (*way, (kind, key)) = place
     owner = _follow(load(module), way)

@@ -1,0 +1,6 @@
+FLAG = False
+
+
+def turn_on():
+    global FLAG
+    FLAG = True
