@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -56,13 +57,13 @@ def _rebuilt(described: dict[str, Any], message: str) -> Any:
 
 
 def _instance(kind: Any, message: str) -> Any:
-    """Without its __init__, which may want other arguments."""
-    for base in kind.__mro__:
+    """Without its __init__ where possible, since that may want other arguments."""
+    for make in (partial(kind.__new__, kind), kind):
         with suppress(Exception):
-            instance = base.__new__(base, message)
+            instance = make(message)
             str(instance)
             return instance
-    return Exception(message)
+    return _instance(kind.__base__, message)
 
 
 def _nearest_class(classes: Sequence[tuple[str, str]]) -> Any:

@@ -21,9 +21,8 @@ def to_run(item: pytest.Item) -> list[tuple[str, str]]:
 
 
 def files(config: pytest.Config) -> dict[str, str]:
-    return {
-        each.__name__: each.__file__ for each in _loaded(config) if sys.modules.get(each.__name__) is each
-    }
+    namespaces = [vars(each) for each in _loaded(config) if each is sys.modules.get(each.__name__)]
+    return {each["__name__"]: each["__file__"] for each in namespaces}
 
 
 def _loaded(config: pytest.Config) -> list[Any]:

@@ -10,11 +10,15 @@ from _pytest.skipping import xfailed_key
 class Refusal(Failed):
     """The ranks cannot stand in for the test, so it has no result that could be expected."""
 
+    __module__ = "builtins"  # as pytest's own, for a short name in the summary
+
     def __init__(self, message: str) -> None:
         super().__init__(message, pytrace=False)
 
 
 class RanksFailed(Failed):
+    __module__ = "builtins"
+
     def __init__(self, report: str, errors: Sequence[BaseException]) -> None:
         super().__init__(report, pytrace=False)
         self.errors = errors

@@ -38,8 +38,9 @@ def run_test(item: pytest.Function, runner: Runner, watch: FixtureWatch, marker:
     try:
         expect, not_carried, options = _options(*marker.args, **marker.kwargs)
         with tempfile.TemporaryDirectory(prefix="ddp-repro-test-") as folder:
-            test = surroundings.gather(item, watch, folder, not_carried, options.get("env") or ())
-            outcome = runner.outcome_of(test, kwargs=surroundings.arguments(item), **options)
+            arguments = surroundings.arguments_of(item)
+            test = surroundings.gather(item, watch, folder, arguments, not_carried, options.get("env") or ())
+            outcome = runner.outcome_of(test, kwargs=arguments, **options)
             accounts = read_accounts(folder)
     except (UsageError, HarnessError) as error:
         raise Refusal(str(error)) from None

@@ -91,7 +91,7 @@ def pytest_fixture_setup(
 
 def pytest_fixture_post_finalizer(fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest) -> None:
     if _WATCH in request.config.stash:
-        request.config.stash[_WATCH].forget_value(fixturedef)
+        request.config.stash[_WATCH].torn_down(fixturedef)
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:

@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import pytest
@@ -46,6 +46,7 @@ def gather(
     item: pytest.Function,
     watch: FixtureWatch,
     accounts: str,
+    arguments: Mapping[str, object],
     not_carried: Collection[str],
     env: Collection[str],
 ) -> MarkedTest:
@@ -60,6 +61,7 @@ def gather(
     levels = log_levels()
     surroundings = {
         "accounts": accounts,
+        "monkeypatches": [value for value in arguments.values() if isinstance(value, pytest.MonkeyPatch)],
         "filters": [(*each[:2], name_of(each[2]), *each[3:]) for each in _filters()],
         "settings": {
             name: value
@@ -78,13 +80,14 @@ def gather(
     return MarkedTest(item.obj, surroundings, conftests.to_run(item), conftests.files(item.config))
 
 
-def arguments(item: pytest.Function) -> dict[str, object]:
+def arguments_of(item: pytest.Function) -> dict[str, object]:
     values = {name: item.funcargs[name] for name in item._fixtureinfo.argnames}
-    # The fixtures' patches are carried by themselves, so the test gets a monkeypatch with nothing to undo.
-    return {
-        name: pytest.MonkeyPatch() if isinstance(value, pytest.MonkeyPatch) else value
-        for name, value in values.items()
-    }
+    for name, value in values.items():
+        if isinstance(value, pytest.MonkeyPatch):
+            if (value._setattr or value._setitem) and "undo" in item.function.__code__.co_names:
+                raise UsageError(f"{name}.undo() on a rank cannot undo a fixture's patch: patch in the test")
+            values[name] = pytest.MonkeyPatch()  # the fixtures' patches are carried by themselves
+    return values
 
 
 def cure(name: str) -> str:
@@ -103,8 +106,8 @@ def _check_fixtures(item: pytest.Function, watch: FixtureWatch, not_carried: Col
         if name in _BOUND_TO_PYTEST and (name not in active or is_pytests_own(active[name])):
             raise UsageError(f"fixture {name} works only in pytest's process: {_BOUND_TO_PYTEST[name]}")
     for name, fixture in active.items():
-        if hasattr(fixture, "func") and not watch.has_seen(fixture) and name not in not_carried:
-            raise UsageError(f"fixture {name} ran before the test was marked: mark it at collection")
+        if hasattr(fixture, "func") and name not in not_carried and (reason := watch.why_unseen(fixture)):
+            raise UsageError(f"what fixture {name} does is unknown, as {reason}: {cure(name)}")
 
 
 def _check_torch_modes() -> None:

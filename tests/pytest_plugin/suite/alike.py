@@ -164,7 +164,7 @@ def backwards(self, value):
 
 @pytest.fixture
 def patched_libraries(monkeypatch):
-    monkeypatch.setattr("json.dumps", None)
+    monkeypatch.setattr("json.dump", None)
     monkeypatch.setattr(type(torch.nn.Identity()), "forward", backwards)
     monkeypatch.setattr(sys, "argv", ["train"])
     monkeypatch.setitem(sys.modules, "wave", None)
@@ -174,7 +174,7 @@ def patched_libraries(monkeypatch):
 
 
 def test_passed_with_patched_libraries(patched_libraries):
-    assert (json.dumps, sys.argv, tempfile.template, shop.LIMITS["extra"]) == (None, ["train"], "odd", 1)
+    assert (json.dump, sys.argv, tempfile.template, shop.LIMITS["extra"]) == (None, ["train"], "odd", 1)
     assert torch.nn.Identity()(1) == "backwards"
     assert not hasattr(shop, "STRICT")
     with pytest.raises(ImportError):
@@ -206,6 +206,27 @@ def test_passed_with_a_compiler_option(compiler_option):
     import torch._dynamo
 
     assert torch._dynamo.config.suppress_errors
+
+
+@pytest.fixture
+def set_through_methods():
+    shop.MODEL.eval().weight.data.fill_(2)
+    torch.set_printoptions(precision=1)
+    torch.set_default_device("meta")
+    yield
+    torch.set_default_device(None)
+    torch.set_printoptions(profile="default")
+
+
+def test_passed_with_what_a_librarys_functions_set(set_through_methods):
+    assert (shop.MODEL.training, shop.MODEL.weight.item()) == (False, 2)
+    assert str(torch.tensor(0.123, device="cpu")) == "tensor(0.1)"
+    assert torch.ones(1).is_meta
+
+
+def test_passed_after_patching_what_a_rank_needs(monkeypatch):
+    monkeypatch.setattr("pickle.dump", None)
+    assert sys.modules["pickle"].dump is None
 
 
 PREPARED = []

@@ -78,6 +78,22 @@ def test_mode(counting):
     """is active only in pytest's process"""
 
 
+@pytest.fixture
+def hooked():
+    handle = torch.nn.modules.module.register_module_forward_hook(lambda *arguments: None)
+    yield
+    handle.remove()
+
+
+def test_global_hook(hooked):
+    """fixture hooked set torch.nn.modules.module._global_forward_hooks["""
+
+
+def test_undo(fee_of_five, monkeypatch):
+    """monkeypatch.undo() on a rank cannot undo"""
+    monkeypatch.undo()
+
+
 class TestSetUp:
     def setup_method(self):
         self.lock = threading.Lock()
@@ -118,7 +134,7 @@ def finalized(request):
         if found:
             pytest.fail("left over")
 
-    request.addfinalizer(finish)
+    request.addfinalizer(finish)  # noqa: PT021
     return [found]
 
 

@@ -10,6 +10,7 @@ LIMITS = {"batch": {"size": 1}}
 HOOKS = []
 PROBLEMS = []
 SCALE = torch.ones(1)
+MODEL = torch.nn.Linear(1, 1)
 MODE = ContextVar("mode", default="lax")
 _level = 0
 

@@ -31,6 +31,8 @@ def run(body: Callable[[], object], surroundings: dict[str, Any]) -> None:
     try:
         with ExitStack() as undo:
             _carry_over(surroundings, undo)
+            for monkeypatch in surroundings["monkeypatches"]:
+                undo.callback(monkeypatch.undo)
             before = _fingerprints(surroundings)
             with warned.as_in_pytest(surroundings["filters"], account["warnings"]):
                 result = body()
