@@ -4,12 +4,15 @@ import ast
 import functools
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from .fixtures import patches, source
 from .fixtures.project import is_project_module, namespace
+from .fixtures.state import Change
 
 _INHERITED = ("os.environ", "sys.path", "pytest.", "warnings.", "collect_ignore")
 
@@ -18,6 +21,14 @@ def to_run(item: pytest.Item) -> list[tuple[str, str]]:
     """The name and file of each one above the test that does something when it is imported."""
     above = [each for each in _loaded(item.config) if Path(each.__file__).parent in item.path.parents]
     return [(each.__name__, each.__file__) for each in above if _acts_when_imported(each.__file__)]
+
+
+def set_by_hooks(config: pytest.Config) -> Iterator[Change]:
+    """Hooks run before anything can be compared, so this is only what their source assigns."""
+    for conftest in _loaded(config):
+        hooks = [value for name, value in vars(conftest).items() if name.startswith("pytest_")]
+        for passage in (passage for hook in hooks for passage in source.of_function(hook)):
+            yield from (each for each in patches.assigned(passage) if each.place[0] != conftest.__name__)
 
 
 def files(config: pytest.Config) -> dict[str, str]:

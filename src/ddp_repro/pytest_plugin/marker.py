@@ -16,7 +16,6 @@ from . import surroundings
 from .accounts import Account, errors_of, read_accounts, show_warnings, warn_of_returned_value
 from .failures import RanksFailed, Refusal
 from .fixtures.effects import FixtureWatch
-from .plugin import MARKER
 from .runner import Runner, pass_on_skip
 
 _EXPECTABLE = ("passed", "failed", "hung", "timed_out")
@@ -30,11 +29,10 @@ def check_kind(item: pytest.Item) -> None:
     except UsageError as error:
         raise Refusal(str(error)) from None
     if type(item).runtest is not pytest.Function.runtest:
-        raise Refusal(f"{MARKER} cannot run a {type(item).__name__}: make it a plain test")
+        raise Refusal(f"on_ranks cannot run a {type(item).__name__}: make it a plain test")
 
 
 def run_test(item: pytest.Function, runner: Runner, watch: FixtureWatch, marker: pytest.Mark) -> None:
-    __tracebackhide__ = True
     try:
         expect, not_carried, options = _options(*marker.args, **marker.kwargs)
         with tempfile.TemporaryDirectory(prefix="ddp-repro-test-") as folder:
@@ -45,13 +43,13 @@ def run_test(item: pytest.Function, runner: Runner, watch: FixtureWatch, marker:
     except (UsageError, HarnessError) as error:
         raise Refusal(str(error)) from None
     except Exception as error:
-        raise Refusal(f"{MARKER} could not start the test: {type(error).__name__}: {error}") from error
+        raise Refusal(f"on_ranks could not start the test: {type(error).__name__}: {error}") from error
     _show_output(outcome)
     show_warnings(accounts)
     errors = [rank.error for rank in outcome.ranks if rank.error]
     if unprepared := next((error for error in errors if error.type == CannotRunOnRanks.__name__), None):
         raise Refusal(unprepared.message)
-    pass_on_skip(outcome)
+    _pass_on_skip(outcome, accounts)
     if outcome.status != expect:
         runner.forget_outcomes()
         preface = "" if expect == "passed" else f"expected {expect}, but it "
@@ -74,6 +72,19 @@ def _show_output(outcome: Outcome) -> None:
     for rank in outcome.ranks:
         for line in without_control_codes(rank.output).splitlines():
             print(f"[rank {rank.rank}] {line}")
+
+
+def _pass_on_skip(outcome: Outcome, accounts: Sequence[Account]) -> None:
+    """Ranks that wait for one that skipped are no fault. One that failed, or is still at work, may be."""
+    __tracebackhide__ = True
+    try:
+        pass_on_skip(outcome)
+        if outcome.status in ("passed", "hung"):
+            for way, reason in sorted(account["skip"] for account in accounts if account["skip"]):
+                getattr(pytest, way)(reason)
+    except pytest.skip.Exception as skip:
+        skip._use_item_location = True
+        raise
 
 
 def _check_teardowns_can_see(accounts: Sequence[Account]) -> None:

@@ -74,7 +74,10 @@ def gather(
         "log_levels": {
             name: levels.get(name, 0) for name in {""}.union(*(effects.loggers for effects in in_force))
         },
-        "changes": [change for effects in in_force for change in _changes(effects)],
+        "changes": [
+            *((change.whole_place, [change.current()]) for change in conftests.set_by_hooks(item.config)),
+            *(change for effects in in_force for change in _changes(effects)),
+        ],
         **_checked(in_force),
     }
     return MarkedTest(item.obj, surroundings, conftests.to_run(item), conftests.files(item.config))
@@ -129,7 +132,7 @@ def _changes(effects: Effects) -> Iterator[tuple[places.Place, list[object]]]:
         value = change.current()
         if not change.is_certain and is_same(value, change.old):
             continue
-        place = change.place[0], (*change.place[1], (change.kind, change.key))
+        place = change.whole_place
         if value is ABSENT:
             if change.kind != places.CONTENTS:
                 yield place, []

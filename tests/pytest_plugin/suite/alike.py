@@ -1,6 +1,5 @@
 """Each test runs unmarked and marked. Its name starts with the result that both must have."""
 
-import contextlib
 import json
 import logging
 import os
@@ -155,7 +154,7 @@ def test_passed_with_state_of_the_project(state, fee_of_five):
     assert (shop.STRICT, shop.options) == (True, shop.Options(True, {"new"}))
     assert (shop.LIMITS, shop.Till.rate, shop.HOOKS) == ({"batch": {"size": 2}}, 2, [len])
     assert (shop.SCALE.item(), shop.level(), shop.Till().fee(), shop.MODE.get()) == (3, 4, 5, "firm")
-    assert shop.SET_BY_CONFTEST
+    assert (shop.SET_BY_CONFTEST, shop.SET_BY_HOOK) == (True, True)
 
 
 def backwards(self, value):
@@ -319,8 +318,7 @@ def test_failed_with_another_message():
 
 @pytest.mark.xfail(strict=True)
 def test_failed_by_passing_a_strict_xfail():
-    with contextlib.suppress(KeyError):
-        raise KeyError
+    assert shop.level() == 0
 
 
 def test_skipped_the_way_of_unittest():

@@ -6,6 +6,10 @@ import shop
 shop.SET_BY_CONFTEST = True
 
 
+def pytest_configure():
+    shop.SET_BY_HOOK = True
+
+
 def five():
     return 5
 

@@ -29,7 +29,8 @@ def main() -> None:
         _join_group(call["backend"])
     value = None
     if call["is_test"]:
-        marked.run(partial(function, *args, **kwargs), surroundings)
+        # Only on gloo is it certain to be seen when the others wait for a rank that skipped.
+        marked.run(partial(function, *args, **kwargs), surroundings, may_wait=call["backend"] == "gloo")
     else:
         value = function(*args, **kwargs)
     with open(run_file(VALUE.format(os.getpid())), "wb") as saved:

@@ -11,6 +11,13 @@ from typing import Any, Callable, Iterator
 
 from . import modules, places, settings, warned
 
+_SKIPS = {
+    ("builtins", "Skipped"): "skip",
+    ("_pytest.outcomes", "Skipped"): "skip",
+    ("unittest.case", "SkipTest"): "skip",
+    ("_pytest.outcomes", "XFailed"): "xfail",
+}
+
 
 class CannotRunOnRanks(Exception):
     """The test's body never ran, so this is no failure of the test's own."""
@@ -24,9 +31,12 @@ def preparing(what: str) -> Iterator[None]:
         raise CannotRunOnRanks(f"a rank could not {what}: {type(error).__name__}: {error}") from error
 
 
-def run(body: Callable[[], object], surroundings: dict[str, Any]) -> None:
-    """Leaves an account in the folder that `surroundings` names, however the body ends."""
-    account: dict[str, Any] = {"warnings": [], "changed": [], "returned": None, "error": None}
+def run(body: Callable[[], object], surroundings: dict[str, Any], may_wait: bool) -> None:
+    """Leaves an account in the folder that `surroundings` names, however the body ends.
+
+    With `may_wait`, a rank that skips returns and waits, so that a slower one still has time to fail.
+    """
+    account: dict[str, Any] = {"warnings": [], "changed": [], "returned": None, "error": None, "skip": None}
     path = os.path.join(surroundings["accounts"], str(os.getpid()))
     try:
         with ExitStack() as undo:
@@ -43,7 +53,10 @@ def run(body: Callable[[], object], surroundings: dict[str, Any]) -> None:
             raise CannotRunOnRanks(f"the test returned a {type(result).__name__}, which nothing would run")
     except BaseException as error:
         account["error"] = _describe(error)
-        raise
+        ways = [_SKIPS[name] for name in account["error"]["classes"] if name in _SKIPS]
+        if not (ways and may_wait):
+            raise
+        account["skip"] = ways[0], str(error)
     finally:
         with open(f"{path}.part", "wb") as file:
             pickle.dump(account, file, 4)
