@@ -6,11 +6,10 @@ import fcntl
 import os
 import pickle
 import sys
-from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, Callable
 
-from . import CALL, SHARED_GPU, VALUE, marked, modules
+from . import CALL, SHARED_GPU, VALUE, modules
 from .observing.events import emit, run_file
 
 
@@ -20,19 +19,7 @@ def main() -> None:
     fcntl.lockf(file, fcntl.LOCK_SH)
     call = pickle.load(file)
     sys.path[:] = [*sys.path[1:], *(entry for entry in call["path"] if entry not in sys.path[1:])]
-    modules.loaded_by_path.update(call["loaded_by_path"])
-    with marked.preparing("load the test") if call["is_test"] else nullcontext():
-        modules.run_conftests(call["conftests"])
-        modules.load_file(call["module"], call["file"], call["code"])
-        function, args, kwargs, surroundings = modules.unpickle(call["call"])
-    if call["backend"]:
-        _join_group(call["backend"])
-    value = None
-    if call["is_test"]:
-        # Only on gloo is it certain to be seen when the others wait for a rank that skipped.
-        marked.run(partial(function, *args, **kwargs), surroundings, may_wait=call["backend"] == "gloo")
-    else:
-        value = function(*args, **kwargs)
+    value = _run_test(call) if call["is_test"] else _run_function(call)
     with open(run_file(VALUE.format(os.getpid())), "wb") as saved:
         pickle.dump(value, saved, protocol=4)
     emit("returned")
@@ -44,7 +31,34 @@ def main() -> None:
     # The group is left to the exit: destroying it right after a collective can deadlock gloo.
 
 
-def _join_group(backend: str) -> None:
+def _run_function(call: dict[str, Any]) -> object:
+    function, _ = _load(call)
+    _join_group(call["backend"])
+    return function()
+
+
+def _run_test(call: dict[str, Any]) -> object:
+    from . import marked
+
+    with marked.preparing("load the test"):
+        body, surroundings = _load(call)
+    _join_group(call["backend"])
+    # Only on gloo is it certain to be seen when the others wait for a rank that skipped.
+    marked.run(body, surroundings, may_wait=call["backend"] == "gloo")
+    return None
+
+
+def _load(call: dict[str, Any]) -> tuple[Callable[[], object], Any]:
+    modules.loaded_by_path.update(call["loaded_by_path"])
+    modules.run_conftests(call["conftests"])
+    modules.load_file(call["module"], call["file"], call["code"])
+    function, args, kwargs, surroundings = modules.unpickle(call["call"])
+    return partial(function, *args, **kwargs), surroundings
+
+
+def _join_group(backend: str | None) -> None:
+    if backend is None:
+        return
     import torch
     import torch.distributed as dist
 
