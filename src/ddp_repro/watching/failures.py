@@ -9,6 +9,8 @@ from .process import Process
 
 LONGEST_DEATH = 120.0
 """A job that outlives a signal by more has shrugged it off."""
+_SKIPS = ("Skipped", "SkipTest", "XFailed")
+_START_SPREAD = 5.0  # a peer may still be starting when a rank fails
 
 
 def fails_the_job(process: Process, everyone: Collection[Process], is_over: bool) -> bool:
@@ -28,11 +30,13 @@ def fails_the_job(process: Process, everyone: Collection[Process], is_over: bool
 
 def is_beyond_repair(process: Process, everyone: Collection[Process]) -> bool:
     """Whether this failure holds other ranks up for good, so that the job may be ended."""
+    if process.raised and process.raised.type in _SKIPS:  # another rank may yet really fail
+        return False
     if process.is_root or (process.is_rank and process.parent and process.parent.is_rank):
         return not process.may_restart
     failed_at = process.error_at or process.ended_at or 0.0
     peers = (other for other in everyone if other.is_rank and other.ended_at is None and other is not process)
-    return not process.may_restart and any(peer.started_at < failed_at + 5 for peer in peers)
+    return not process.may_restart and any(peer.started_at < failed_at + _START_SPREAD for peer in peers)
 
 
 def error_of(process: Process) -> Error | None:

@@ -5,8 +5,11 @@ from __future__ import annotations
 import json
 import os
 import sys
-import time
 from contextlib import suppress
+from json import dumps
+from os import close, getpid, write
+from os import open as open_descriptor
+from time import monotonic
 from types import FrameType
 from typing import Iterable
 
@@ -30,18 +33,19 @@ def run_file(name: str = "") -> str:
 
 
 def emit(kind: str, **fields: object) -> None:
+    """Uses functions that were bound at import, since a test may have patched their modules."""
     if not _folder:
         return
-    event = {"kind": kind, "pid": os.getpid(), "launch": _launch, "time": time.monotonic(), **fields}
-    line = json.dumps(event).encode() + b"\n"
+    event = {"kind": kind, "pid": getpid(), "launch": _launch, "time": monotonic(), **fields}
+    line = dumps(event).encode() + b"\n"
     with suppress(OSError):
         # Opened for each event, because the job may close or reuse any descriptor.
-        log = os.open(run_file(EVENTS), os.O_WRONLY | os.O_APPEND)
+        log = open_descriptor(run_file(EVENTS), os.O_WRONLY | os.O_APPEND)
         try:
-            if os.write(log, line) == len(line):
+            if write(log, line) == len(line):
                 return
         finally:
-            os.close(log)
+            close(log)
     with suppress(OSError):
         os.unlink(run_file(INTACT))
 
