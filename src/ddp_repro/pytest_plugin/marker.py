@@ -10,8 +10,8 @@ from ..errors import HarnessError, UsageError, suggestion
 from ..inrank.ddp_inrank.marked import CannotRunOnRanks
 from ..launching.calls import check_runs_when_called
 from ..outcomes.model import Outcome
-from ..outcomes.phrases import without_control_codes
 from ..outcomes.report import report
+from ..outcomes.terminal import without_control_codes
 from . import surroundings
 from .accounts import Account, errors_of, read_accounts, show_warnings, warn_of_returned_value
 from .failures import RanksFailed, Refusal

@@ -1,5 +1,6 @@
 """The one rule for what fails a job. docs/how-it-works.md gives it in words."""
 
+import math
 import signal
 from collections.abc import Collection
 from itertools import takewhile
@@ -109,8 +110,10 @@ def _seat(process: Process) -> int:
 
 
 def _follows(later: Process, earlier: Process) -> bool:
-    last_sign_of_life = earlier.finished.time if earlier.finished else earlier.error_at or earlier.alive_at
-    return later is not earlier and later.started_at > max(last_sign_of_life, earlier.started_at)
+    """A program's end is noticed late, so its last sign of life stands for that."""
+    last_words = earlier.finished.time if earlier.finished else earlier.error_at or 0.0
+    end = max(last_words, earlier.alive_at) if earlier.is_program else earlier.ended_at or math.inf
+    return later.started_at > end
 
 
 def _was_stopped_early(process: Process) -> bool:
