@@ -25,6 +25,22 @@ jobs:
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
       - run: .ci/run
 
+  pythons:
+    if: github.event_name != 'schedule'
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+      - run: pip install . pytest-timeout
+      - run: pytest tests/pythons
+
   # Each change gets the pinned environments; the weekly run gets the latest releases, as an early warning.
   names:
     runs-on: ubuntu-latest

@@ -1,6 +1,7 @@
 """These tests need no torch, and depend on CPython's insides. Each runs on every Python that is on PATH."""
 
 import functools
+import os
 import shutil
 import subprocess
 import sys
@@ -15,8 +16,9 @@ def find_python(minor):
     if minor == sys.version_info[1]:
         return sys.executable
     found = shutil.which(f"python3.{minor}")
+    in_pyenv = {**os.environ, "PYENV_VERSION": f"3.{minor}"}
     asked = found and subprocess.run(
-        [found, "-c", "import sys; print(sys.executable)"], capture_output=True, text=True
+        [found, "-c", "import sys; print(sys.executable)"], env=in_pyenv, capture_output=True, text=True
     )
     return asked and asked.stdout.strip()
 
