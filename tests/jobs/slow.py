@@ -10,6 +10,7 @@ import queue
 import select
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import threading
@@ -109,6 +110,51 @@ def waits_for_a_signal_from_a_helper(seconds):
     signal.signal(signal.SIGUSR1, lambda *arguments: came.set())
     with subprocess.Popen(["sh", "-c", f"sleep {seconds}; kill -USR1 {os.getpid()}"]):
         came.wait()
+
+
+@alone
+def waits_to_be_interrupted(seconds):
+    with subprocess.Popen(["sh", "-c", f"sleep {seconds}; kill -INT {os.getpid()}"]):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with contextlib.suppress(KeyboardInterrupt):
+            threading.Event().wait()
+
+
+@alone
+def waits_for_a_child_under_timeout(seconds):
+    subprocess.run(
+        ["timeout", str(seconds), sys.executable, "-c", "import threading; threading.Event().wait()"]
+    )
+
+
+@alone
+def waits_for_a_childs_alarm(seconds):
+    code = f"import signal, threading; signal.setitimer(0, {seconds}); threading.Event().wait()"
+    subprocess.run([sys.executable, "-c", code])
+
+
+@alone
+def waits_for_a_child_that_a_helper_ends(seconds):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
+        subprocess.Popen(["sh", "-c", f"sleep {seconds}; kill {child.pid}"])
+        child.wait()
+
+
+@alone
+def catches_a_sockets_own_timeout(seconds):
+    ours, theirs = socket.socketpair()
+    ours.setsockopt(
+        socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", *divmod(int(seconds * 1e6), 10**6))
+    )
+    with theirs, contextlib.suppress(OSError):
+        ours.recv(1)
+
+
+@alone
+def waits_for_a_fork_servers_child(seconds):
+    child = multiprocessing.get_context("forkserver").Process(target=time.sleep, args=(seconds,))
+    child.start()
+    child.join()
 
 
 @alone

@@ -15,7 +15,11 @@ EVERYONE = frozenset({1, 7, 8})
 
 
 def wakers(pid, wait):
-    by_descriptor = {(): Wakers(), TO_A_HELPER: Wakers(frozenset({7})), TO_THE_STORE: Wakers(EVERYONE, True)}
+    by_descriptor = {
+        (): Wakers(),
+        TO_A_HELPER: Wakers(frozenset({7})),
+        TO_THE_STORE: Wakers(EVERYONE, True, True),
+    }
     return by_descriptor.get(wait.fds) if wait.on != "sleep" else None
 
 

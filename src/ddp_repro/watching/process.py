@@ -30,6 +30,7 @@ class Process:
     launch: int | None = None
     parent: "Process | None" = None
     """The nearest ancestor that is observed, or that is a root or a rank."""
+    ancestors: tuple[int, ...] = ()
     started_at: float = 0.0
     command: tuple[str, ...] = ()
     task: Frame | None = None
@@ -70,7 +71,7 @@ class Process:
     """As last seen, the main one first."""
     handling: Error | None = None
     handles_signals: bool = False
-    """With a handler that is not torch's or Lightning's."""
+    """It has set an alarm, or a handler that is not torch's or Lightning's."""
     stopped: bool = False
 
     calls: bool = False
@@ -125,6 +126,7 @@ class Process:
                 self.started_at = self.alive_at = event.time
                 self.is_python, self.is_fork, self.python = True, event.is_fork, event.python
                 self.launch, self.command, self.hinted_rank = event.launch, event.command, event.rank
+                self.ancestors = event.ancestors
                 self.finished = self.listener = None  # after an exec, the pid is the same
             case "listening":
                 self.listener = event.thread

@@ -11,6 +11,8 @@ from enum import Enum, auto
 from itertools import zip_longest
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ..inrank.ddp_inrank.observing import cuda
 from ..outcomes.model import Frame, Stack
 from .events import Meeting, Thread, Wait
@@ -19,6 +21,7 @@ from .process import Process
 # An idle gloo thread spends some 30 microseconds on each of its 100 wake-ups a second.
 _LONGEST_IDLE_WAKE = 300e-6
 _FEWEST_POLLS = 10
+_FORK_SERVER = "multiprocessing/forkserver.py"
 
 
 class Role(Enum):
@@ -46,6 +49,7 @@ class Wakers(NamedTuple):
     """Who, besides the threads of its own process, could end a wait."""
 
     pids: frozenset[int] = frozenset()
+    by_socket: bool = False
     by_store: bool = False
 
 
@@ -71,10 +75,11 @@ _HELPERS = {
     ("launchers/subprocess_script.py", "run", None): Role.SUPERVISING,
     ("tqdm/_monitor.py", "run", "wait"): Role.IDLE,
     ("rich/live.py", "run", "wait"): Role.IDLE,
+    ("rich/progress.py", "run", "wait"): Role.IDLE,
     ("progress/rich_progress.py", "run", None): Role.IDLE,
     ("data/_utils/worker.py", "_worker_loop", "get"): Role.IDLE,
     ("data/_utils/pin_memory.py", "do_one_step", "get"): Role.IDLE,
-    ("multiprocessing/forkserver.py", "main", "select"): Role.IDLE,
+    (_FORK_SERVER, "main", "select"): Role.IDLE,
     ("multiprocessing/managers.py", "serve_forever", "wait"): Role.IDLE,
     ("event_file_writer.py", "_run", "get"): Role.IDLE,
     ("event_file_writer.py", "run", "get"): Role.IDLE,
@@ -92,16 +97,23 @@ def standing(process: Process, moment: Moment) -> Standing | None:
     if not threads or process.stopped or process.uses_nccl or has_context:
         return None
     main = threads[0]
-    if _is_waiting_agent(main.stack):
+    launches = not process.is_rank and any(
+        _descends(rank, process) for rank in moment.ranks if rank.ended_at is None
+    )
+    if _is_waiting_agent(main.stack, launches):
         return Standing({main.id: Role.SUPERVISING}, frozenset())
-    if process.handles_signals and _could_await_a_signal(main, process):
+    is_deaf = launches or _ignores_signals(main, process)
+    if not is_deaf and (process.handles_signals or (main.wait and main.wait.on == "signal")):
         return None
     of_libraries = {thread.id for thread in threads[1:] if _is_of_a_library(thread.stack, main.stack)}
     others = [thread for thread in threads if thread.id not in of_libraries and _runs_job_code(thread, main)]
     if not all(_waits_for_a_peer(thread, process) for thread in others):
         of_libraries.clear()  # one of them may be working for the thread that waits
-    roles, awaits = {}, set[int]()
+    # A signal could end its wait, and any process could send one.
+    roles, awaits = {}, set(() if is_deaf or not (process.is_rank or process.is_root) else moment.everyone)
     for thread in threads:
+        if launches and not process.is_python and thread.wait and thread.wait.on == "epoll":
+            thread = replace(thread, wait=Wait("child", thread.wait.seconds))  # as `uv run` waits for it
         found = _role(thread, process, moment, is_aside=thread.id in of_libraries)
         if found is None:
             return None
@@ -121,7 +133,8 @@ def _role(
 ) -> tuple[Role, frozenset[int]] | None:
     nobody, wait = frozenset[int](), thread.wait
     if helper := _helper_role(thread):
-        return helper, nobody
+        is_fork_server = any(frame.file.endswith(_FORK_SERVER) for frame in thread.stack[-2:])
+        return helper, moment.everyone if is_fork_server else nobody  # it passes its children's exits on
     if thread.id in process.creating:
         role = _role_in_rendezvous(thread, process, moment)
         return role and (role, moment.everyone)
@@ -137,7 +150,14 @@ def _role(
     if is_aside and (wait.on == "sleep" or (wait.on == "lock" and wait.seconds is not None)):
         return Role.LOOPING, nobody
     wakers = moment.wakers(process.pid, wait) if is_distant else None
-    if wakers is None or (wakers.by_store and wait.on == "transfer"):  # its timeout cannot be seen
+    if wakers is None:
+        return None
+    # A socket may have a timeout of its own, which cannot be seen. multiprocessing sets none.
+    if (
+        wakers.by_socket
+        and wait.on == "transfer"
+        and not any("/multiprocessing/" in f.file for f in thread.stack[-2:])
+    ):
         return None
     # Tells the group's long timeout from a long nap such as `Event.wait(3600)`.
     if wait.seconds is not None and not (wakers.by_store or _waits_for_a_peer(thread, process)):
@@ -170,17 +190,28 @@ def _helper_role(thread: Thread) -> Role | None:
     return None
 
 
-def _is_waiting_agent(stack: Stack) -> bool:
+def _descends(process: Process, ancestor: Process) -> bool:
+    """A process that is not observed, such as a shell, is known only by its pid."""
+    return ancestor.pid in process.ancestors or (
+        process.parent is not None and (process.parent is ancestor or _descends(process.parent, ancestor))
+    )
+
+
+def _is_waiting_agent(stack: Stack, has_ranks: bool) -> bool:
     """torchrun's other threads only keep its rendezvous alive, and pass output on."""
     calls = [frame.function for frame in stack if frame.file.endswith(_AGENT)]
-    return calls[-1:] in (["_invoke_run"], ["_exit_barrier"])
+    return calls[-1:] == ["_invoke_run" if has_ranks else "_exit_barrier"]
 
 
-def _could_await_a_signal(main: Thread, process: Process) -> bool:
+def _ignores_signals(main: Thread, process: Process) -> bool:
     """Python runs a handler only in the main thread, and not while that is inside a collective."""
-    joins = any(frame.function == "join" and "/multiprocessing/" in frame.file for frame in main.stack)
-    is_for_others = main.id in process.creating or (main.wait and main.wait.on in ("child", "file"))
-    return not (joins or is_for_others or _waits_for_a_peer(main, process) or _helper_role(main))
+    has_returned = process.returned and main.wait is not None and main.wait.on == "file"
+    return (
+        has_returned
+        or main.id in process.creating
+        or _waits_for_a_peer(main, process)
+        or bool(_helper_role(main))
+    )
 
 
 def _waits_for_a_peer(thread: Thread, process: Process) -> bool:

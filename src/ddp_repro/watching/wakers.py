@@ -17,6 +17,7 @@ from .stuck import Wakers
 
 _PRIVATE_LISTENER = re.compile(r"/pymp-[^/]+/(listener|sock)-|^@listener-\d+-")
 _PRIVATE_SEMAPHORES = ("sem.mp-", "sem.loky-")
+_EVENT_COUNTER = "anon_inode:[eventfd]"
 _EPOLL_TARGET = re.compile(r"^tfd:\s*(\d+)", re.MULTILINE)
 
 
@@ -52,7 +53,11 @@ class Channels:
     def has_stalled_transfer(self, pids: Iterable[int]) -> bool:
         try:
             wanted = set(pids)
-            inodes = {_inode(link) for link, holders in self._holders.items() if wanted & holders.keys()}
+            inodes = {
+                _inode(link)
+                for link, holders in self._holders.items()
+                if link.startswith("socket:") and wanted & holders.keys()
+            }
             return sockets.any_stalled(min(wanted), inodes)
         except OSError:
             return True
@@ -83,7 +88,8 @@ class Channels:
 
     def _of_descriptors(self, pid: int, fds: Iterable[int]) -> Wakers:
         each = [self._of_descriptor(pid, fd) for fd in fds]
-        return Wakers(frozenset().union(*(one.pids for one in each)), any(one.by_store for one in each))
+        pids = frozenset[int]().union(*(one.pids for one in each))
+        return Wakers(pids, any(one.by_socket for one in each), any(one.by_store for one in each))
 
     def _of_descriptor(self, pid: int, fd: int) -> Wakers:
         link = os.readlink(f"/proc/{pid}/fd/{fd}")
@@ -91,12 +97,12 @@ class Channels:
             reads = _reads(f"/proc/{pid}/fd/{fd}")
             return self._held(other for other, ends in self._holders[link].items() if ends - {reads})
         if link.startswith("socket:"):
-            return self._of_socket(pid, _inode(link))
+            return self._of_socket(pid, _inode(link))._replace(by_socket=True)
         details = Path(f"/proc/{pid}/fdinfo/{fd}").read_text()
         if "[eventpoll]" in link:
             return self._of_descriptors(pid, map(int, _EPOLL_TARGET.findall(details)))
-        if "[eventfd]" in link:  # how an event loop's own process wakes it
-            return Wakers()
+        if link == _EVENT_COUNTER:  # how an event loop is woken; a fork inherits it
+            return Wakers(frozenset(other for other in self._holders[link] if self._may_share(pid, other)))
         if target := re.search(r"^Pid:\s*(\d+)", details, re.MULTILINE):
             return Wakers(self._children(pid, int(target[1])))
         raise _Outside
@@ -110,6 +116,10 @@ class Channels:
         if connection and connection.remote_port in self._processes.store_ports:
             return Wakers(self._anyone, by_store=True)
         raise _Outside
+
+    def _may_share(self, pid: int, other: int) -> bool:
+        """Such a counter is closed by an exec, so a Python child does not have that of `uv run`."""
+        return self._processes.is_python(pid) or not self._processes.is_python(other)
 
     @staticmethod
     def _held(other_end: Iterable[int]) -> Wakers:
@@ -125,7 +135,7 @@ class Channels:
             with suppress(FileNotFoundError):
                 for fd in os.scandir(f"/proc/{pid}/fd"):
                     with suppress(FileNotFoundError):
-                        if (link := os.readlink(fd.path)).startswith(("pipe:", "socket:")):
+                        if (link := os.readlink(fd.path)).startswith(("pipe:", "socket:", _EVENT_COUNTER)):
                             holders[link].setdefault(pid, set()).add(_reads(fd.path))
         return holders
 

@@ -27,6 +27,8 @@ def start_in_fork() -> None:
 def _observe_handlers(signal: Any) -> None:
     observe(signal, "raise_signal", lambda call: _note_sender(Call([os.getpid(), *call.args], {})))
     observe(signal, "signal", _note_handler)
+    for name in ("alarm", "setitimer"):
+        observe(signal, name, lambda call: _note_readiness())
     observe(signal, "getsignal", _show_the_jobs_handler)
 
 
@@ -41,14 +43,18 @@ def _note_sender(call: Call) -> None:
 def _note_handler(call: Call) -> Steps:
     number, handler = call.given(0, "signalnum"), call.given(1, "handler")
     if callable(handler) and getattr(handler, "__name__", "") != "default_int_handler":
-        caller = next(callers())
-        if caller.f_code.co_filename not in _handling_files:
-            _handling_files.add(caller.f_code.co_filename)
-            emit("handles_signals", stack=describe_frames([(caller, caller.f_lineno)]))
+        _note_readiness()
         if number == _SIGTERM:
             call.args[:] = number, _Noting(handler)
             call.kwargs.clear()
     yield from _show_the_jobs_handler(call)
+
+
+def _note_readiness() -> None:
+    caller = next(callers())
+    if caller.f_code.co_filename not in _handling_files:
+        _handling_files.add(caller.f_code.co_filename)
+        emit("handles_signals", stack=describe_frames([(caller, caller.f_lineno)]))
 
 
 def _show_the_jobs_handler(call: Call) -> Steps:
