@@ -7,7 +7,7 @@ from textwrap import indent
 
 from .model import Error, Outcome, Rank
 from .phrases import first_line, name_changes, name_nodes, name_ranks
-from .stacks import place_of, stack_lines, users_frame
+from .stacks import place_of, stack_lines
 from .terminal import without_control_codes
 
 _OUTPUT_LINES = 15
@@ -110,7 +110,11 @@ def _group(ranks: Sequence[Rank], outcome: Outcome, prefix: str) -> str:
     if outcome.status == "hung" and absent:
         lines.append(f"  {name_ranks(absent)} never came here")
     lines += _indented(stack_lines(rank.stack))
-    lines += (f"  another thread is {place_of(stack)}" for stack in rank.other_threads if users_frame(stack))
+    lines += (
+        f"  another thread is {place_of(stack)}"
+        for stack in rank.other_threads
+        if not all(frame.is_installed for frame in stack)
+    )
     return "\n".join(lines)
 
 

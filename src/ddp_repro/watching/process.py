@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..outcomes.model import Error, Frame, Stack
 from .events import Event, Meeting, Python, Thread
 
-_FRAMEWORKS = ("/torch/", "/lightning", "/pytorch_lightning/")
+_FRAMEWORKS = ("/torch/", "/lightning", "/pytorch_lightning/", "/multiprocessing/")
 
 
 class Creation(NamedTuple):

@@ -84,6 +84,7 @@ _HELPERS = {
     ("event_file_writer.py", "_run", "get"): Role.IDLE,
     ("event_file_writer.py", "run", "get"): Role.IDLE,
 }
+_GLOO_LOOP = "gloo_tcp_loop"
 _MEMORY_TRIMMER = "jemalloc_bg_thd"  # comes with pyarrow
 _AGENT = "elastic/agent/server/api.py"
 _PACKAGE = re.compile(r"-packages/([^/]+)")
@@ -138,8 +139,10 @@ def _role(
     if thread.id in process.creating:
         role = _role_in_rendezvous(thread, process, moment)
         return role and (role, moment.everyone)
-    if wait is None:
-        return None
+    if wait is None:  # a network thread is awake a hundred times a second
+        return (
+            (Role.LISTENING, nobody) if thread.name == _GLOO_LOOP and process.is_torchs(thread.id) else None
+        )
     is_distant = wait.seconds is None or wait.seconds > moment.horizon
     if process.is_torchs(thread.id) and not thread.stack:
         if wait.on == "epoll" or (is_distant and wait.on in ("poll", "transfer")):  # not a DNS lookup
