@@ -58,7 +58,7 @@ def main(options: argparse.Namespace) -> None:
     print(
         f"{len(trials) - mistakes.total()} right", *(f"{n} {kind}" for kind, n in mistakes.items()), sep=", "
     )
-    in_time = [_report_delays(trials, command) for command in ALLOWED_DELAY]
+    in_time = [_report_delays(trials, judge) for judge in ALLOWED_DELAY]
     if mistakes or not all(in_time):
         raise SystemExit(1)
 
@@ -83,7 +83,7 @@ def _news(trial: Trial, options: argparse.Namespace) -> str:
     mistake, delay, recipe = mistake_in(trial), delay_of(trial), trial.recipe
     if mistake:
         finding = f"{mistake.kind}: {mistake.detail}"
-    elif delay and delay > ALLOWED_DELAY[recipe.command]:
+    elif delay and delay > ALLOWED_DELAY[recipe.judged_by]:
         finding = f"late: named after {delay:.1f} s"
     elif options.only:
         finding = "right"
@@ -95,14 +95,12 @@ def _news(trial: Trial, options: argparse.Namespace) -> str:
     return f"{recipe}\n" + "".join(f"    {line}\n" for line in lines)
 
 
-def _report_delays(trials: Sequence[Trial], command: str) -> bool:
+def _report_delays(trials: Sequence[Trial], judge: str) -> bool:
     """Returns whether enough deadlocks were named in time."""
-    deadlocks = [each for each in trials if each.recipe.fault in DEADLOCKS and each.recipe.command == command]
+    deadlocks = [each for each in trials if each.recipe.fault in DEADLOCKS and each.recipe.judged_by == judge]
     delays = [delay for delay in map(delay_of, deadlocks) if delay is not None]
-    in_time = sum(delay <= ALLOWED_DELAY[command] for delay in delays)
+    in_time = sum(delay <= ALLOWED_DELAY[judge] for delay in delays)
     if deadlocks:
         named = f"; of those named: {spread(delays)}" if delays else ""
-        print(
-            f"{command}: {in_time} of {len(deadlocks)} deadlocks within {ALLOWED_DELAY[command]:.0f} s{named}"
-        )
+        print(f"{judge}: {in_time} of {len(deadlocks)} deadlocks within {ALLOWED_DELAY[judge]:.0f} s{named}")
     return in_time >= _SHARE_IN_TIME * len(deadlocks)

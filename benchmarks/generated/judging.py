@@ -10,8 +10,8 @@ from .recipes import CRASHES, DEADLOCKS, HEALTHY, Recipe
 from .running import Trial
 from .scripts import SCRIPT, planted_line
 
-ALLOWED_DELAY = {"run": 2.0, "watch": SHORTEST_HANG + 2.0}
-"""`watch` calls a job hung only once it has stood still for a while."""
+ALLOWED_DELAY = {"run": 2.0, "one watcher": 2.0, "several watchers": SHORTEST_HANG + 2.0}
+"""Several watchers have no common clock, so they must all see the job stand still for a while."""
 
 _RIGHT_STATUSES = {
     **dict.fromkeys(HEALTHY, ("passed",)),

@@ -48,6 +48,11 @@ def test_a_stuck_node_is_a_hang_only_if_no_other_can_free_it(other, status):
     assert merge([view(0, stuck=STUCK), other], NOW).status == status
 
 
+@pytest.mark.parametrize(("expected_ranks", "status"), [(1, "hung"), (2, "running")])
+def test_a_watcher_that_sees_every_rank_needs_no_second_opinion(expected_ranks, status):
+    assert merge([view(0, stuck=(100.0, 100.0), expected_ranks=expected_ranks)], NOW).status == status
+
+
 @pytest.mark.parametrize("skew", [-7200, 0, 7200])
 def test_the_first_failure_is_found_whatever_the_clocks_say(skew):
     views = [failed(0, "second", 90.0), failed(1, "first", 80.0, start=NOW - 100 + skew)]

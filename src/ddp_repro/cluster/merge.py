@@ -30,6 +30,7 @@ def merge(every_view: Sequence[View], now: float) -> Outcome:
     has_failed = not only_echoes and any(each.error for each in everyone)
     unseen, never_met, missing_nodes = _unseen_ranks(views), _never_met(views), _missing_nodes(views)
     is_hung = hung_for(views, more_may_start=is_live and not ended_by) >= SHORTEST_HANG
+    is_hung |= len(views) == 1 and views[0].is_hung_by_itself and not missing_nodes
     unfinished: Status = "hung" if is_hung else "running" if is_live and not ended_by else "timed_out"
     finished = all(each.status == "passed" for each in everyone) and all(view.ended for view in views)
     status: Status = "failed" if has_failed else "passed" if finished and not unseen else unfinished

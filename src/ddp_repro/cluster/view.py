@@ -37,6 +37,13 @@ class View(Struct, frozen=True, kw_only=True):
     ended_by: str | None = None
     """A signal from outside, or --end-hung. The ranks are then as they were just before."""
 
+    @property
+    def is_hung_by_itself(self) -> bool:
+        """It sees every rank, so no other node could free them, and no clocks need comparing."""
+        return (
+            self.stuck is not None and self.joined_at is not None and len(self.ranks) >= self.expected_ranks
+        )
+
 
 class ViewFile:
     """Never raises: a watcher goes on without its folder."""
