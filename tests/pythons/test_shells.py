@@ -18,7 +18,7 @@ PROGRAMS = {
     "leaves": "import os; os._exit(0)",
     "becomes": "import os; os.execvp('true', ['true'])",
     "serves": "import time; open('up', 'w'); time.sleep(60)",
-    "flaky": "import sys; assert '--resume' in sys.argv",
+    "flaky": "import sys; assert sys.argv[1:]",
 }
 
 
@@ -55,6 +55,9 @@ def test_a_pipe_hides_no_failure(cause_of, python, program, cause):
         ("python raises; echo done", "KeyError"),
         ("python fine; python raises | cat", "KeyError"),
         ("python raises | cat; python -c pass", "KeyError"),
+        ("python raises | cat; python fine", "KeyError"),
+        ("python flaky | cat; python flaky --resume", None),
+        ("python flaky | cat; python flaky --test", "AssertionError"),
         ("python raises || echo optional; python fine; true", None),
         ("python fine; python -c 'import absent' || true", None),
         ("python flaky || python flaky --resume; true", None),

@@ -3,7 +3,8 @@ import pytest
 from ddp_repro.outcomes.model import Frame
 from ddp_repro.watching.events import Meeting, Thread, Wait
 from ddp_repro.watching.process import Creation, Process
-from ddp_repro.watching.stuck import Activity, Moment, Role, Wakers, standing, stood_still
+from ddp_repro.watching.roles import Role
+from ddp_repro.watching.stuck import Activity, Moment, Wakers, standing, stood_still
 
 IN_TORCH = (Frame("/env/site-packages/torch/distributed/distributed_c10d.py", 1, "recv"),)
 IN_THREADING = (Frame("/usr/lib/python3.11/threading.py", 1, "wait"),)

@@ -8,7 +8,8 @@ from pathlib import Path
 from . import probe
 from .process import Process
 from .processes import Processes
-from .stuck import Activity, Moment, Role, standing, stood_still
+from .roles import Role
+from .stuck import Activity, Moment, standing, stood_still
 from .threads import threads_of
 from .wakers import Channels
 

@@ -68,6 +68,7 @@ class Event(Struct, frozen=True):
     ancestors: tuple[int, ...] = ()
     command: tuple[str, ...] = ()
     is_fork: bool = False
+    is_piped: bool = False
     is_pooled: bool = False
     is_actor: bool = False
     may_restart: bool = False

@@ -1,8 +1,8 @@
-"""The one rule for what fails a job. docs/how-it-works.md gives it in words."""
+"""The one rule for what fails a job. docs/verdicts.md gives it in words."""
 
 import math
 import signal
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import takewhile
 
 from ..outcomes.model import Error
@@ -25,7 +25,7 @@ def fails_the_job(process: Process, everyone: Collection[Process], is_over: bool
     if acts_as_rank(process):
         return not _was_dismissed(process)
     if process.is_program:
-        return is_over and not any(_outranks(other, process, everyone) for other in everyone)
+        return is_over and not _was_a_side_step(process, everyone)
     return is_over and _went_unnoticed(process, everyone)
 
 
@@ -98,9 +98,14 @@ def was_restarted(process: Process, everyone: Collection[Process]) -> bool:
         _follows(other, process)
         and (other.launch, other.task) == (process.launch, process.task)
         and _seat(other) == _seat(process)
-        and (process.task or set(process.command) <= set(other.command))  # as with an added --resume
+        and (process.task or _repeats(other.command, process.command))
         for other in everyone
     )
+
+
+def _repeats(command: Sequence[str], earlier: Sequence[str]) -> bool:
+    added = " ".join(set(command).difference(earlier)).lower()
+    return set(earlier) <= set(command) and (not added or "resume" in added)
 
 
 def _seat(process: Process) -> int:
@@ -134,20 +139,22 @@ def _was_dismissed(process: Process) -> bool:
     return _was_ended_by_its_parent(process) and (process.is_pooled or process.left_group is not None)
 
 
-def _outranks(other: Process, program: Process, everyone: Collection[Process]) -> bool:
-    """Whether `other`, and not the failed `program`, is what a shell script was run for."""
-    if other is program or not other.is_program or other.hinted_rank != program.hinted_rank:
+def _was_a_side_step(program: Process, everyone: Collection[Process]) -> bool:
+    """Whether a shell script was run for another program than this one."""
+    others = [other for other in everyone if other.is_program and other is not program]
+    scripts = [other for other in others if _is_script(other)]
+    if any(other.is_rank and other.parent is program for other in everyone):
         return False
-    mine, theirs = _weight(program, everyone), _weight(other, everyone)
-    was_killed = not (program.raised or program.finished or program.dumped_stack)
-    was_a_sidecar = was_killed and not _follows(program, other)
-    takes_over = _follows(other, program) or (was_a_sidecar and error_of(other) is None)
-    return (theirs >= mine and takes_over) or (_is_script(other) and not (_is_script(program) or mine[0]))
-
-
-def _weight(program: Process, everyone: Collection[Process]) -> tuple[bool, bool, bool]:
-    has_ranks = any(other.is_rank and program in (other, other.parent) for other in everyone)
-    return has_ranks, _is_script(program), "torch" in program.versions
+    if not _is_script(program):
+        return bool(scripts) or any(_follows(other, program) for other in others)
+    if "torch" in program.versions:
+        return False
+    if not (program.raised or program.finished or program.dumped_stack):  # a server, killed at the end
+        alongside = [other for other in scripts if not (_follows(program, other) or error_of(other))]
+        return any("torch" in other.versions or not program.is_piped for other in alongside)
+    return not program.is_piped and any(
+        _follows(other, program) and _seat(other) == _seat(program) for other in scripts
+    )
 
 
 def _is_script(program: Process) -> bool:

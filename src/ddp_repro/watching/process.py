@@ -42,6 +42,8 @@ class Process:
     is_rank: bool = False
     is_program: bool = False
     """Python that a root or a rank started without being Python itself: a shell, `uv run` or `timeout`."""
+    is_piped: bool = False
+    """Its output goes into a pipe that its parent made for it."""
     is_pooled: bool = False
     is_actor: bool = False
     """A Ray worker: Ray relays its errors to the driver, and kills it when it is done."""
@@ -126,7 +128,7 @@ class Process:
                 self.started_at = self.alive_at = event.time
                 self.is_python, self.is_fork, self.python = True, event.is_fork, event.python
                 self.launch, self.command, self.hinted_rank = event.launch, event.command, event.rank
-                self.ancestors = event.ancestors
+                self.ancestors, self.is_piped = event.ancestors, event.is_piped
                 self.finished = self.listener = None  # after an exec, the pid is the same
             case "listening":
                 self.listener = event.thread

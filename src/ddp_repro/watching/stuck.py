@@ -5,38 +5,27 @@ The job is stuck when every thread of these has a role that cannot end the wait,
 for a while. Anything that is not understood has no role, and leaves the job to its deadline.
 """
 
-import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from enum import Enum, auto
-from itertools import zip_longest
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ..inrank.ddp_inrank.observing import cuda
-from ..outcomes.model import Frame, Stack
 from .events import Meeting, Thread, Wait
 from .process import Process
+from .roles import (
+    Role,
+    helper_role,
+    is_fork_server,
+    is_gloo_loop,
+    is_waiting_agent,
+    threads_aside,
+    waits_for_a_peer,
+)
 
 # An idle gloo thread spends some 30 microseconds on each of its 100 wake-ups a second.
 _LONGEST_IDLE_WAKE = 300e-6
 _FEWEST_POLLS = 10
-_FORK_SERVER = "multiprocessing/forkserver.py"
-
-
-class Role(Enum):
-    PARKED = auto()
-    """Only another thread of the job can wake it."""
-    LISTENING = auto()
-    """One of torch's network threads."""
-    POLLING = auto()
-    """Asks the store, again and again, whether the other ranks have come."""
-    LOOPING = auto()
-    """A library's thread that naps again and again, while none of the job's code waits for it."""
-    IDLE = auto()
-    """May wake, but not to release a rank."""
-    SUPERVISING = auto()
-    """Idle until a rank dies."""
 
 
 class Activity(NamedTuple):
@@ -69,27 +58,6 @@ class Moment(NamedTuple):
     wakers: Callable[[int, Wait], Wakers | None]
 
 
-# Threads that wake by the clock, for which no rule serves. Each is the end of a file's path, a function in
-# it, and the function that it is calling, if any.
-_HELPERS = {
-    ("launchers/subprocess_script.py", "run", None): Role.SUPERVISING,
-    ("tqdm/_monitor.py", "run", "wait"): Role.IDLE,
-    ("rich/live.py", "run", "wait"): Role.IDLE,
-    ("rich/progress.py", "run", "wait"): Role.IDLE,
-    ("progress/rich_progress.py", "run", None): Role.IDLE,
-    ("data/_utils/worker.py", "_worker_loop", "get"): Role.IDLE,
-    ("data/_utils/pin_memory.py", "do_one_step", "get"): Role.IDLE,
-    (_FORK_SERVER, "main", "select"): Role.IDLE,
-    ("multiprocessing/managers.py", "serve_forever", "wait"): Role.IDLE,
-    ("event_file_writer.py", "_run", "get"): Role.IDLE,
-    ("event_file_writer.py", "run", "get"): Role.IDLE,
-}
-_GLOO_LOOP = "gloo_tcp_loop"
-_MEMORY_TRIMMER = "jemalloc_bg_thd"  # comes with pyarrow
-_AGENT = "elastic/agent/server/api.py"
-_PACKAGE = re.compile(r"-packages/([^/]+)")
-
-
 def standing(process: Process, moment: Moment) -> Standing | None:
     """None if the process may still get somewhere by itself, or with help from outside the job."""
     threads = process.threads
@@ -101,21 +69,18 @@ def standing(process: Process, moment: Moment) -> Standing | None:
     launches = not process.is_rank and any(
         _descends(rank, process) for rank in moment.ranks if rank.ended_at is None
     )
-    if _is_waiting_agent(main.stack, launches):
+    if is_waiting_agent(main.stack, launches):
         return Standing({main.id: Role.SUPERVISING}, frozenset())
     is_deaf = launches or _ignores_signals(main, process)
     if not is_deaf and (process.handles_signals or (main.wait and main.wait.on == "signal")):
         return None
-    of_libraries = {thread.id for thread in threads[1:] if _is_of_a_library(thread.stack, main.stack)}
-    others = [thread for thread in threads if thread.id not in of_libraries and _runs_job_code(thread, main)]
-    if not all(_waits_for_a_peer(thread, process) for thread in others):
-        of_libraries.clear()  # one of them may be working for the thread that waits
+    aside = threads_aside(process)
     # A signal could end its wait, and any process could send one.
     roles, awaits = {}, set(() if is_deaf or not (process.is_rank or process.is_root) else moment.everyone)
     for thread in threads:
         if launches and not process.is_python and thread.wait and thread.wait.on == "epoll":
             thread = replace(thread, wait=Wait("child", thread.wait.seconds))  # as `uv run` waits for it
-        found = _role(thread, process, moment, is_aside=thread.id in of_libraries)
+        found = _role(thread, process, moment, is_aside=thread.id in aside)
         if found is None:
             return None
         roles[thread.id] = found[0]
@@ -133,16 +98,15 @@ def _role(
     thread: Thread, process: Process, moment: Moment, is_aside: bool
 ) -> tuple[Role, frozenset[int]] | None:
     nobody, wait = frozenset[int](), thread.wait
-    if helper := _helper_role(thread):
-        is_fork_server = any(frame.file.endswith(_FORK_SERVER) for frame in thread.stack[-2:])
-        return helper, moment.everyone if is_fork_server else nobody  # it passes its children's exits on
+    if helper := helper_role(thread):
+        return helper, moment.everyone if is_fork_server(
+            thread
+        ) else nobody  # it passes its children's exits on
     if thread.id in process.creating:
         role = _role_in_rendezvous(thread, process, moment)
         return role and (role, moment.everyone)
     if wait is None:  # a network thread is awake a hundred times a second
-        return (
-            (Role.LISTENING, nobody) if thread.name == _GLOO_LOOP and process.is_torchs(thread.id) else None
-        )
+        return (Role.LISTENING, nobody) if is_gloo_loop(thread, process) else None
     is_distant = wait.seconds is None or wait.seconds > moment.horizon
     if process.is_torchs(thread.id) and not thread.stack:
         if wait.on == "epoll" or (is_distant and wait.on in ("poll", "transfer")):  # not a DNS lookup
@@ -156,14 +120,11 @@ def _role(
     if wakers is None:
         return None
     # A socket may have a timeout of its own, which cannot be seen. multiprocessing sets none.
-    if (
-        wakers.by_socket
-        and wait.on == "transfer"
-        and not any("/multiprocessing/" in f.file for f in thread.stack[-2:])
-    ):
+    in_multiprocessing = any("/multiprocessing/" in frame.file for frame in thread.stack[-2:])
+    if wakers.by_socket and wait.on == "transfer" and not in_multiprocessing:
         return None
     # Tells the group's long timeout from a long nap such as `Event.wait(3600)`.
-    if wait.seconds is not None and not (wakers.by_store or _waits_for_a_peer(thread, process)):
+    if wait.seconds is not None and not (wakers.by_store or waits_for_a_peer(thread, process)):
         return None
     return Role.PARKED, nobody if is_aside else wakers.pids
 
@@ -181,29 +142,11 @@ def _role_in_rendezvous(thread: Thread, process: Process, moment: Moment) -> Rol
     return Role.PARKED if wait and is_distant and wait.on in ("lock", "poll", "transfer") else None
 
 
-def _helper_role(thread: Thread) -> Role | None:
-    if not thread.stack and (thread.name == _MEMORY_TRIMMER or cuda.kind_by_name(thread.name) == "driver"):
-        return Role.IDLE
-    for frame, callee in zip_longest(thread.stack, thread.stack[1:]):
-        for (file, function, calling), role in _HELPERS.items():
-            if (frame.function, callee and callee.function) == (function, calling) and frame.file.endswith(
-                file
-            ):
-                return role
-    return None
-
-
 def _descends(process: Process, ancestor: Process) -> bool:
     """A process that is not observed, such as a shell, is known only by its pid."""
     return ancestor.pid in process.ancestors or (
         process.parent is not None and (process.parent is ancestor or _descends(process.parent, ancestor))
     )
-
-
-def _is_waiting_agent(stack: Stack, has_ranks: bool) -> bool:
-    """torchrun's other threads only keep its rendezvous alive, and pass output on."""
-    calls = [frame.function for frame in stack if frame.file.endswith(_AGENT)]
-    return calls[-1:] == ["_invoke_run" if has_ranks else "_exit_barrier"]
 
 
 def _ignores_signals(main: Thread, process: Process) -> bool:
@@ -212,33 +155,9 @@ def _ignores_signals(main: Thread, process: Process) -> bool:
     return (
         has_returned
         or main.id in process.creating
-        or _waits_for_a_peer(main, process)
-        or bool(_helper_role(main))
+        or waits_for_a_peer(main, process)
+        or bool(helper_role(main))
     )
-
-
-def _waits_for_a_peer(thread: Thread, process: Process) -> bool:
-    if not thread.stack or process.backend is None:
-        return False
-    innermost = thread.stack[-1]
-    return "/torch/" in innermost.file or (not innermost.in_library and ".wait(" in innermost.source)
-
-
-def _runs_job_code(thread: Thread, main: Thread) -> bool:
-    return thread is main or any(_is_job_code(frame, main.stack) for frame in thread.stack)
-
-
-def _is_job_code(frame: Frame, main: Stack) -> bool:
-    """The job may itself be an installed package: then the main thread is in it too."""
-    package = _PACKAGE.search(frame.file)
-    return not frame.in_library and (not package or any(f"{package[0]}/" in each.file for each in main))
-
-
-def _is_of_a_library(stack: Stack, main: Stack) -> bool:
-    """Not of the standard library alone, whose threads call the job back; nor of torch.distributed."""
-    if any(_is_job_code(frame, main) or "/torch/distributed/" in frame.file for frame in stack):
-        return False
-    return any(_PACKAGE.search(frame.file) for frame in stack)
 
 
 def stood_still(

@@ -41,7 +41,11 @@ def start() -> None:
     is_usual_build = sys.implementation.name == "cpython" and not sys.abiflags and sys.maxsize > 2**32
     _is_readable = is_usual_build and sys.version_info[1] in READABLE_PYTHONS and UNREADABLE not in os.environ
     _announce(
-        ancestors=_ancestors(), command=_command(), rank=_given_rank(), versions=events.imported_versions()
+        ancestors=_ancestors(),
+        command=_command(),
+        is_piped=_is_piped(),
+        rank=_given_rank(),
+        versions=events.imported_versions(),
     )
     os.register_at_fork(after_in_child=_start_in_fork)
     for module in set(events.package_modules()) - sys.modules.keys():
@@ -81,6 +85,13 @@ def _ancestors() -> list[int]:
             with open(f"/proc/{found[-1]}/stat", "rb", buffering=0) as stat:
                 found.append(int(stat.read(1024).rpartition(b")")[2].split()[1]))
     return found
+
+
+def _is_piped() -> bool:
+    with suppress(OSError):
+        output = os.readlink("/proc/self/fd/1")
+        return output.startswith("pipe:") and output != os.readlink(f"/proc/{os.getppid()}/fd/1")
+    return False
 
 
 def _command() -> list[str]:
