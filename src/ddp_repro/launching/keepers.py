@@ -164,11 +164,13 @@ class Keepers:
         if message is None:
             proxy.close()
         else:
-            pid, request = message
+            pid, traits, request = message
+            # After an exec, the process is still the rank that it was.
+            is_new = not any(pid in (kept.pid, kept.proxy_pid) for kept in self._kept)
             kept = _Kept(request, proxy=proxy, proxy_pid=pid)
             self._kept.append(kept)
-            same_python = self._warm and request["argv"][0] == self._warm.python
-            if not (same_python and self._ask_server(kept, fds)):
+            alike = self._warm and (request["argv"][0], traits) == (self._warm.python, self._warm.traits)
+            if not (is_new and alike and self._ask_server(kept, fds)):
                 _tell(proxy, 0)
         for fd in fds:
             os.close(fd)

@@ -20,6 +20,7 @@ _MAIN = "from ddp_inrank.starting import server; server.main()"
 class Server:
     python: str
     env: dict[str, str] = field(repr=False)
+    traits: tuple[object, ...] = field(repr=False)
     process: subprocess.Popen[bytes]
     channel: socket.socket
     leased: bool = False
@@ -36,17 +37,21 @@ class Servers:
         self._read_at_import: set[str] = set()
         self._lock = threading.Lock()
 
-    def lease(self, python: str, env: Mapping[str, str]) -> Server | None:
-        """A server that suits the job, started if need be; None when all that are allowed are in use."""
+    def lease(self, python: str, env: Mapping[str, str], traits: tuple[object, ...]) -> Server | None:
+        """A server that suits the job, started if need be; None when all that are allowed are in use.
+
+        `traits` are those of the calling thread, which a new server inherits.
+        """
         env = {**without_launcher_variables(env), "PYTHONPATH": _path_for_torch(env)}
         with self._lock:
             self._retire([s for s in self._idle() if s.stale or s.process.poll() is not None])
             # Oldest first: a rank then finds the branch that it had last time.
-            server = next((s for s in self._idle() if self._suits(s, python, env)), None)
+            alike = (s for s in self._idle() if s.traits == traits)
+            server = next((s for s in alike if self._suits(s, python, env)), None)
             if server is None and len(self._servers) == MOST_SERVERS:
                 self._retire(sorted(self._idle(), key=lambda s: s.last_used)[:1])
             if server is None and len(self._servers) < MOST_SERVERS:
-                server = _start(python, env)
+                server = _start(python, env, traits)
                 self._servers.append(server)
             if server:
                 server.leased, server.last_used = True, time.monotonic()
@@ -91,7 +96,7 @@ def _path_for_torch(env: Mapping[str, str]) -> str:
     return os.pathsep.join([IMPORT_ROOT, *own])
 
 
-def _start(python: str, env: dict[str, str]) -> Server:
+def _start(python: str, env: dict[str, str], traits: tuple[object, ...]) -> Server:
     ours, theirs = socket.socketpair()
     with theirs:
         process = subprocess.Popen(
@@ -103,4 +108,4 @@ def _start(python: str, env: dict[str, str]) -> Server:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-    return Server(python, env, process, ours)
+    return Server(python, env, traits, process, ours)

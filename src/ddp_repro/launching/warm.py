@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..inrank.ddp_inrank.starting.traits import inherited
 from .job import Job
 from .preloads import preloadable
 from .servers import Server, Servers
@@ -24,6 +25,7 @@ class WarmStart:
     """How a process that the job starts knows itself for another rank of the same program."""
     next_job: Job | None
     """The same program on other versions."""
+    traits: tuple[object, ...] = field(default_factory=inherited, repr=False)
     _leased: list[Server] = field(default_factory=list)
     _taken: int = 0
 
@@ -35,7 +37,10 @@ class WarmStart:
         return self._leased[self._taken - 1]
 
     def reserve(self, count: int) -> None:
-        while len(self._leased) < count and (server := self.servers.lease(self.python, self.env)):
+        while len(self._leased) < count:
+            server = self.servers.lease(self.python, self.env, self.traits)
+            if server is None:
+                return
             self._leased.append(server)
 
     def rehearsal(self, server: Server, request: dict[str, Any]) -> dict[str, Any] | None:

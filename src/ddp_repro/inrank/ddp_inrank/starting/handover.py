@@ -8,7 +8,7 @@ import os
 import sys
 
 from .. import HANDOVER_SOCKET, RUN_FOLDER, WARM_TARGET
-from . import wire
+from . import traits, wire
 
 _NOT_FORWARDED = (_signal.SIGKILL, _signal.SIGSTOP, _signal.SIGCHLD, _signal.SIGSEGV, _signal.SIGBUS)
 
@@ -27,7 +27,8 @@ def offer() -> None:
     channel = _socket.socket(_socket.AF_UNIX)
     try:
         wire.at_path(channel.connect, os.environ[RUN_FOLDER], HANDOVER_SOCKET)
-        wire.send(channel, (os.getpid(), describe([sys.executable, *arguments], fds)), fds)
+        request = describe([sys.executable, *arguments], fds)
+        wire.send(channel, (os.getpid(), traits.inherited(), request), fds)
         rank, _ = wire.receive(channel)
         if rank:
             _stand_for(rank, channel, fds)

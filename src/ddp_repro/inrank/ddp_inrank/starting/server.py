@@ -29,13 +29,13 @@ def _leaving_with(owner: socket.socket) -> Iterator[None]:
                 shutil.rmtree(request["folder"], ignore_errors=True)
             leave()
 
-    signal.signal(signal.SIGIO, leave_if_abandoned)
+    inherited = signal.signal(signal.SIGIO, leave_if_abandoned)
     fcntl.fcntl(owner, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(owner, fcntl.F_SETFL, os.O_ASYNC)
     leave_if_abandoned()
     yield
     fcntl.fcntl(owner, fcntl.F_SETFL, 0)
-    signal.signal(signal.SIGIO, signal.SIG_DFL)
+    signal.signal(signal.SIGIO, inherited)
 
 
 def main() -> None:
