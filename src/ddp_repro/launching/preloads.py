@@ -1,17 +1,22 @@
 """Finds the libraries that a warm server may import ahead of a job.
 
-Those are the ones that the job imports before it does anything that could change how they load, such
-as setting OMP_NUM_THREADS. Reading stops at the first such statement.
+Those are the ones that the job is certain to import before it does anything that could change how they
+load, such as setting OMP_NUM_THREADS. Reading stops at the first such statement.
 """
 
 import ast
-import functools
-import os
+import pickle
+import pickletools
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from importlib.util import decode_source
 from pathlib import Path
 
+from .calls import Call
+from .harmless import Scope
 from .job import Job
+from .sources import Sources, is_package, packages_around, parse
 
 _NEED_TORCH = {"torch", "torchmetrics", "lightning", "pytorch_lightning", "lightning_fabric"}
 _PRELOADED = _NEED_TORCH | {"pytest", "hypothesis"}
@@ -20,6 +25,8 @@ _HARMLESS = sys.stdlib_module_names | {
     "packaging", "pandas", "psutil", "rich", "scipy", "torchaudio", "torchvision", "tqdm",
     "typing_extensions", "yaml",
 }  # fmt: skip
+# Python calls these of a class or a module although no statement shows a call.
+_CALLED_UNSEEN = ("__init_subclass__", "__class_getitem__")
 
 
 class _CannotLookFurther(Exception):
@@ -28,75 +35,163 @@ class _CannotLookFurther(Exception):
 
 def preloadable(job: Job, env: Mapping[str, str]) -> list[str] | None:
     """The libraries to import after torch, or None if not even torch can be imported ahead."""
-    folders = [job.cwd / entry for entry in env["PYTHONPATH"].split(os.pathsep)]
-    if job.python == sys.executable:
-        folders += map(Path, sys.path)
-    found: list[str] = []
+    sources = Sources(job, env)
+    reader = _Reader(sources)
     try:
         if job.call:
-            found += ["pytest"] * job.call.uses_pytest  # for assertion detail, whatever the file imports
-            reader = _Reader(folders, found)
-            reader.read_file(job.call.file)
-            found.append("torch")
-            reader.read_function(job.call.file, job.call.name.rpartition(".")[2])
-        elif job.program[0] == "-m":
-            _Reader([job.cwd, *folders], found).read_import(f"{job.program[1]}.__main__")
+            reader.read_call(job.call)
+        elif sources.script:
+            decode_source(sources.script.read_bytes())  # `python` checks even the comments of a script
+            reader.read_file(sources.script)
         else:
-            script = (job.cwd / job.program[0]).resolve()
-            _Reader([script.parent, *folders], found).read_file(script)
+            reader.read_import(f"{job.program[1]}.__main__")
     except (_CannotLookFurther, OSError, SyntaxError, ValueError, RecursionError):
         pass
-    return sorted(set(found) - {"torch"}) if _NEED_TORCH.intersection(found) else None
+    return sorted(reader.found - {"torch"}) if reader.found & _NEED_TORCH else None
+
+
+@dataclass(frozen=True)
+class _Place:
+    file: Path
+    scope: Scope
+    is_certain: bool
+    """False in a branch that may not run. It must be harmless too, but its imports are not preloaded."""
 
 
 class _Reader:
-    def __init__(self, folders: Sequence[Path], found: list[str]) -> None:
-        self.folders = folders
-        self.found = found
-        self.seen: set[Path] = set()
+    def __init__(self, sources: Sources) -> None:
+        self.found: set[str] = set()
+        self._sources = sources
+        self._scopes: dict[tuple[Path, bool], Scope] = {}
 
-    def read_file(self, file: Path) -> None:
-        if file not in self.seen:
-            self.seen.add(file)
-            self._read(_parse(file.read_bytes()).body, file)
+    def read_call(self, call: Call) -> None:
+        """Follows `ddp_inrank.call`: the module, the arguments, the group, and then the function."""
+        if call.uses_pytest:  # for assertion detail, whatever the file imports
+            self.found.add("pytest")
+        for package in packages_around(call.file):
+            self.read_file(package)
+        scope = self.read_file(call.file)
+        payload = pickle.loads(call.payload)
+        if not self.found & _NEED_TORCH:
+            for module in _modules_named_in(payload["call"]) - {payload["module"]}:
+                self.read_import(module, is_certain=False)
+        if payload["backend"]:
+            self.found.add("torch")
+        body = parse(call.file.read_bytes()).body
+        for node in [each for each in body if getattr(each, "name", None) == call.name][-1:]:
+            if isinstance(node, ast.FunctionDef):
+                place = _Place(call.file, Scope(scope), is_certain=True)
+                for argument in ast.walk(node.args):
+                    if isinstance(argument, ast.arg):
+                        place.scope.bind(argument.arg, None)
+                self._read(node.body, place)
 
-    def read_function(self, file: Path, name: str) -> None:
-        for node in _parse(file.read_bytes()).body:
-            if isinstance(node, ast.FunctionDef) and node.name == name:
-                self._read(node.body, file)
+    def read_file(self, file: Path, is_certain: bool = True) -> Scope:
+        _require(file.suffix not in (".so", ".pyc"))
+        if (file, is_certain) not in self._scopes:
+            scope = self._scopes[file, is_certain] = Scope()
+            body = parse(file.read_bytes()).body
+            _require(not any(getattr(node, "name", None) == "__getattr__" for node in body))
+            self._read(body, _Place(file, scope, is_certain))
+        return self._scopes[file, is_certain]
 
-    def read_import(self, name: str, folders: Sequence[Path] | None = None) -> None:
-        parts = name.split(".")
-        if folders is None and parts[0] in _PRELOADED:
-            self.found.append(parts[0])
-        elif folders is not None or parts[0] not in _HARMLESS:
-            candidates = (list(files_run_by(parts, folder)) for folder in folders or self.folders)
-            files = next(filter(None, candidates), [])
-            if not files and folders is None:
-                raise _CannotLookFurther
-            for file in files:
-                self.read_file(file)
+    def read_import(self, name: str, is_certain: bool = True, package: Path | None = None) -> bool:
+        """Returns whether that is a known library."""
+        top = name.partition(".")[0]
+        if package:
+            folders: Sequence[Path] = [package]
+        elif top in _PRELOADED:
+            if is_certain:
+                self.found.add(top)
+            return True
+        elif top in _HARMLESS:
+            # The job may have a module of its own by that name.
+            folders = [] if top == "ddp_repro" else self._sources.own_folders
+        else:
+            folders = self._sources.folders
+        files = list(self._sources.files(name, folders))
+        is_library = not (files or package)
+        _require(not is_library or top in _HARMLESS)
+        # A package's `__all__` may name further modules.
+        _require(not (name.endswith("*") and files and is_package(files[-1])))
+        for file in files:
+            self.read_file(file, is_certain)
+        return is_library
 
-    def _read(self, statements: Sequence[ast.stmt], file: Path) -> None:
+    def _read(self, statements: Sequence[ast.stmt], place: _Place) -> None:
+        scope, perhaps = place.scope, replace(place, is_certain=False)
         for node in statements:
             match node:
-                case ast.Import():
-                    for alias in node.names:
-                        self.read_import(alias.name)
-                case ast.ImportFrom():
-                    package = [file.parents[node.level - 1]] if node.level else None
-                    for alias in node.names:
-                        self.read_import(".".join(filter(None, [node.module, alias.name])), package)
-                case ast.Try():
-                    self._read(node.body, file)
-                case ast.If() if ast.unparse(node.test).endswith("TYPE_CHECKING") and not node.orelse:
-                    pass
-                case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.Expr(ast.Constant()):
-                    pass
-                case ast.Assign() | ast.AnnAssign() if _is_plain_assignment(node):
-                    pass
+                case ast.Import() | ast.ImportFrom():
+                    self._read_imports(node, place)
+                case ast.Try(body, handlers, orelse, finalbody):
+                    # Any statement may be the one that raises, and so skips the rest.
+                    self._read(body[:1], place)
+                    self._read(body[1:], perhaps)
+                    for handler in handlers:
+                        _require(handler.type is None or scope.can_evaluate(handler.type))
+                        self._read(handler.body, perhaps)
+                    self._read(orelse, perhaps)
+                    self._read(finalbody, place)
+                case ast.If(test, _, orelse) if scope.origin(test) == "typing.TYPE_CHECKING":
+                    self._read(orelse, place)
+                case ast.If(test, body, orelse):
+                    _require(scope.can_evaluate(test))
+                    self._read([*body, *orelse], perhaps)
+                case ast.FunctionDef() | ast.AsyncFunctionDef():
+                    _require(
+                        node.name not in _CALLED_UNSEEN and all(map(scope.can_decorate, node.decorator_list))
+                    )
+                    _require(all(map(scope.can_evaluate, filter(None, [node.args, node.returns]))))
+                    scope.bind(node.name, None)
+                case ast.ClassDef():
+                    self._read_class(node, place)
+                case ast.Assign() | ast.AnnAssign() | ast.Expr() | ast.Pass() | ast.Raise():
+                    _require(scope.can_evaluate(node) and not _binds_unseen_call(node))
                 case _:
                     raise _CannotLookFurther
+
+    def _read_imports(self, node: ast.Import | ast.ImportFrom, place: _Place) -> None:
+        for alias in node.names:
+            if isinstance(node, ast.Import):
+                name, package = alias.name, None
+                origin = name if alias.asname else name.partition(".")[0]
+                bound = alias.asname or origin
+            else:
+                _require(node.level <= len(place.file.parents))
+                package = place.file.parents[node.level - 1] if node.level else None
+                name = origin = ".".join(filter(None, [node.module, alias.name]))
+                bound = alias.asname or alias.name
+            is_library = self.read_import(name, place.is_certain, package)
+            place.scope.bind(bound, origin if is_library else None, place.is_certain)
+
+    def _read_class(self, node: ast.ClassDef, place: _Place) -> None:
+        scope = place.scope
+        _require(
+            all(map(scope.can_decorate, node.decorator_list)) and all(map(scope.can_evaluate, node.bases))
+        )
+        _require(all(scope.origin(keyword.value) == "abc.ABCMeta" for keyword in node.keywords))
+        # An enumeration calls its own methods as it is defined.
+        if any((scope.origin(base) or "").startswith("enum.") for base in node.bases):
+            _require(not any(isinstance(statement, ast.FunctionDef) for statement in node.body))
+        self._read(node.body, replace(place, scope=Scope(scope)))
+        scope.bind(node.name, None)
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise _CannotLookFurther
+
+
+def _binds_unseen_call(node: ast.stmt) -> bool:
+    targets = node.targets if isinstance(node, ast.Assign) else []
+    return any(getattr(target, "id", None) in (*_CALLED_UNSEEN, "__getattr__") for target in targets)
+
+
+def _modules_named_in(pickled: bytes) -> set[str]:
+    """All that unpickling imports, and any other text that happens to name a module."""
+    texts = (value for _, value, _ in pickletools.genops(pickled) if isinstance(value, str))
+    return {text for text in texts if text in sys.modules}
 
 
 def files_run_by(parts: Sequence[str], folder: Path) -> Iterator[Path]:
@@ -107,17 +202,3 @@ def files_run_by(parts: Sequence[str], folder: Path) -> Iterator[Path]:
         elif folder.with_suffix(".py").is_file():
             yield folder.with_suffix(".py")
             return
-
-
-def _is_plain_assignment(statement: ast.Assign | ast.AnnAssign) -> bool:
-    """Binds names, and calls nothing that could reach the job's own code or its environment."""
-    targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-    calls = [ast.unparse(node.func) for node in ast.walk(statement) if isinstance(node, ast.Call)]
-    return all(isinstance(target, ast.Name) for target in targets) and all(
-        call.startswith(("pytest.mark.", "logging.getLogger", "Path", "textwrap.")) for call in calls
-    )
-
-
-@functools.lru_cache(maxsize=256)
-def _parse(source: bytes) -> ast.Module:
-    return ast.parse(source)
