@@ -99,7 +99,7 @@ class Keepers:
         ours, theirs = socket.socketpair()
         with theirs, suppress(ConnectionError):  # a dead server shows as a closed channel
             ahead = {"libraries": self._warm.libraries, "late_path": self._warm.late_path}
-            request = {**kept.request, **ahead, "folder": str(self._folder)}
+            request = {**kept.request, **ahead, "assigned": self._warm.assigned, "folder": str(self._folder)}
             wire.send(server.channel, request, [theirs.fileno(), *fds])
             if rehearsal := self._warm.rehearsal(server, request):
                 wire.send(server.channel, rehearsal)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..inrank.ddp_inrank.starting.traits import inherited
+from .assigned import assigned_variables
 from .job import Job
 from .preloads import preloadable
 from .servers import Server, Servers
@@ -20,6 +21,8 @@ class WarmStart:
     python: str
     env: Mapping[str, str] = field(repr=False)
     libraries: list[str]
+    assigned: list[str]
+    """The variables that the job may change as it runs."""
     late_path: list[str]
     target: str
     """How a process that the job starts knows itself for another rank of the same program."""
@@ -69,7 +72,8 @@ def warm_start(
     if libraries is None:
         return None
     target = job.program[1] if job.program[0] == "-m" else os.path.realpath(job.cwd / job.program[0])
-    start = WarmStart(servers, job.python, env, libraries, list(job.late_path), target, next_job)
+    assigned = assigned_variables(job, env)
+    start = WarmStart(servers, job.python, env, libraries, assigned, list(job.late_path), target, next_job)
     # All at once, so that they import side by side, also for the ranks that Lightning will start.
     start.reserve(sum(job.nodes) if job.nodes else _USUAL_RANKS)
     return start

@@ -20,6 +20,7 @@ from typing import Any, Mapping, NoReturn
 
 from .. import IMPORT_ROOT
 from ..observing import ending, observer
+from . import hidden
 from .handover import die_by
 
 _flush_c_streams = ctypes.CDLL(None).fflush
@@ -79,8 +80,8 @@ def _become_fresh(request: dict[str, Any]) -> None:
         sys.path.insert(0, "" if request["argv"][1] == "-c" else first_path(request))
     importlib.invalidate_caches()
     sys.modules["torch"].default_generator.seed()
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed()
+    if numpy_random := sys.modules.get("numpy.random", hidden.modules.get("numpy.random")):
+        numpy_random.seed()
     if "multiprocessing" in sys.modules:
         process: Any = sys.modules["multiprocessing.process"]
         sys.modules["__mp_main__"] = main
@@ -127,7 +128,8 @@ def _shut_down(preloaded: set[str]) -> None:
     sys.last_value = sys.last_traceback = None
     main = vars(sys.modules["__main__"])
     for name in sys.modules.keys() - preloaded:
-        sys.modules.pop(name, None)
+        if not hidden.was_hidden(name):
+            sys.modules.pop(name, None)
     _release(main)
     gc.collect()
     _close_files()

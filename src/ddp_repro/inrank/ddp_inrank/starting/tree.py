@@ -14,9 +14,10 @@ import socket
 import sys
 import weakref
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
-from . import keeper, preload, program, wire
+from . import keeper, preload, program, staleness, wire
 from .stages import Stage, stages_of
 
 MOST_BRANCHES = 4
@@ -41,6 +42,10 @@ class Node:
         self.printed: bytes = (parent.printed if parent else b"") + _take_printed()
         self.branches: list[Branch] = []  # the least recently used first
 
+    @cached_property
+    def _lookout(self) -> staleness.Lookout:
+        return staleness.Lookout()
+
     def route_requests(self) -> NoReturn:
         while True:
             ready = select.select([self.owner, *(branch.channel for branch in self.branches)], [], [])[0]
@@ -61,7 +66,8 @@ class Node:
             request, fds = wire.receive(self.owner)
             if request is None:
                 leave()
-            if preload.is_shadowed(self.loaded, [program.first_path(request), *request["late_path"]]):
+            is_shadowed = preload.is_shadowed([program.first_path(request), *request["late_path"]])
+            if is_shadowed or self.loaded["read_too_early"].intersection(request["assigned"]):
                 _refuse(fds[0], [], stale=False)
                 _close(fds)
             elif keeper.keep(socket.socket(fileno=fds[0]), request, fds[1:], closing=self.owner):
@@ -74,8 +80,8 @@ class Node:
         stage = stages_of(request)[self.depth]
         # A branch was chosen for its variables, so only the trunk can be wrong for them.
         variables = [] if self.depth else preload.changed_variables(self.loaded, request["env"])
-        stale = preload.is_stale(self.loaded)
-        if self.loaded["usable"] and not (variables or stale or preload.is_shadowed(self.loaded, stage.path)):
+        stale = self._lookout.is_stale(self.loaded["stock"])
+        if self.loaded["usable"] and not (variables or stale or preload.is_shadowed(stage.path)):
             branch = self._branch_for(stage, {**request["env"], **self.written}, fds)
             if branch.loaded["usable"] and (fds or not stage.is_last):
                 with suppress(ConnectionError):
@@ -88,7 +94,7 @@ class Node:
         for branch in self.branches:
             loaded = branch.loaded
             if branch.stage == stage and not (
-                preload.changed_variables(loaded, env) or preload.is_stale(loaded)
+                preload.changed_variables(loaded, env) or self._lookout.is_stale(loaded["stock"])
             ):
                 self.branches.remove(branch)
                 break
@@ -106,6 +112,7 @@ class Node:
             for channel in (self.owner, ours, *(branch.channel for branch in self.branches)):
                 channel.close()
             _close(fds)
+            self._lookout.close()
             self._be_branch(theirs, stage, env)
         theirs.close()
         if not select.select([ours], [], [], _LONGEST_IMPORT)[0]:
