@@ -12,7 +12,7 @@ from collections import defaultdict
 from importlib.machinery import BuiltinImporter, FrozenImporter, ModuleSpec, PathFinder
 from importlib.util import find_spec
 from types import ModuleType
-from typing import Any, Iterable, Sequence
+from typing import Any, Container, Iterable, Sequence
 
 from . import recording, side_effects
 
@@ -34,14 +34,19 @@ def import_unseen(names: Sequence[str]) -> None:
                 _import_recorded(name, visible)
         _hide(sys.modules.keys() - visible)
         for name in names:
-            closure = set(_closure(name))
+            closure = set(_closure(name, visible))
             _closures[name] = [each for each in modules if each in closure]
 
 
 def _import_recorded(name: str, visible: set[str]) -> None:
     present = set(all_modules())
     snapshot, safe_globals = side_effects.Snapshot(), side_effects.SafeGlobals()
-    graph = recording.Graph(lambda loading: _effects[loading].extend(safe_globals.added()))
+
+    def note_permissions(loading: str) -> None:
+        if added := safe_globals.added():
+            _effects[loading].append(side_effects.Permission(added))
+
+    graph = recording.Graph(note_permissions)
     with recording.variables_read() as _variables_read[name], graph.recording():
         if find_spec(name.partition(".")[0]) and find_spec(name):
             importlib.import_module(name)
@@ -51,11 +56,16 @@ def _import_recorded(name: str, visible: set[str]) -> None:
     unseen = (sys.modules.keys() - visible) | graph.loaded
     for each in (added | graph.loaded) - present:
         _needs[each] = tuple(_with_packages({each, *graph.needs[each]}) & unseen)
+    packages = {each.rpartition(".")[0] for each in added} & added
+    comes_with = {package: set(_closure(package, visible)) for package in packages}
     for each in added & graph.loaded:
         package, _, attribute = each.rpartition(".")
         namespace = _namespace(sys.modules.get(package))
-        comes_with_package = package in added and each in _needs[package]
-        if not comes_with_package and attribute in namespace and namespace[attribute] is sys.modules[each]:
+        if (
+            each not in comes_with.get(package, ())
+            and attribute in namespace
+            and namespace[attribute] is sys.modules[each]
+        ):
             _attributes[each] = namespace, attribute
 
 
@@ -105,11 +115,11 @@ def _hide(names: set[str]) -> None:
     sys.meta_path.insert(0, _Finder)
 
 
-def _closure(name: str) -> list[str]:
+def _closure(name: str, visible: Container[str]) -> list[str]:
     reached, seen = [name], {name}
     for each in reached:
         for needed in _needs.get(each, ()):
-            if needed not in seen and needed not in sys.modules:
+            if needed not in seen and needed not in visible:
                 seen.add(needed)
                 reached.append(needed)
     return reached
@@ -156,7 +166,7 @@ class _Loader:
         return None
 
     def exec_module(self, placeholder: ModuleType) -> None:
-        _reveal(_closures.get(self._name) or _closure(self._name))
+        _reveal(_closures.get(self._name) or _closure(self._name, sys.modules))
         # An import returns what is in sys.modules. Code that calls a loader itself keeps the placeholder.
         vars(placeholder).update(_namespace(self._module))
 

@@ -83,11 +83,11 @@ class SafeGlobals:
     def __init__(self) -> None:
         self._known = set(_safe_globals())
 
-    def added(self) -> list[Effect]:
+    def added(self) -> frozenset[object]:
         """Since the last call."""
         added = frozenset(_safe_globals() - self._known)
         self._known |= added
-        return [Permission(added)] if added else []
+        return added
 
 
 def _safe_globals() -> set[object]:
