@@ -22,6 +22,7 @@ from .outcomes.secrets import Secrets
 from .watching.conclusion import conclude
 from .watching.leftovers import collect_leftovers, remove_scratch
 from .watching.processes import Processes
+from .watching.threads import reading_variables
 from .watching.watch import Watch
 
 
@@ -52,7 +53,8 @@ def run(
             ending = Watch(job, folder, processes, keepers, end_by).until_the_end(interrupted)
         if not (folder / INTACT).exists():
             raise HarnessError(f"part of the run was not recorded: {folder.parent} is full, or was emptied")
-        collect_leftovers(folder, processes, Secrets([*os.environ.items(), *job.env.items()]))
+        secrets = Secrets([*os.environ.items(), *job.env.items()], job.args)
+        collect_leftovers(folder, processes, secrets.with_those_told(folder))
     return conclude(processes, launches, job.nodes, ending, started)
 
 
@@ -60,6 +62,7 @@ def _request(job: Job, launch: Launch, index: int, folder: Path, warm: WarmStart
     env = {
         **job_environment(job, os.environ, launch.variables),
         **observer_variables(folder, index, job.packages),
+        **reading_variables(),
         **({WARM_TARGET: warm.target} if warm else {}),
     }
     return {

@@ -10,6 +10,7 @@ from ..environments.provision import Provision
 from ..outcomes.model import Outcome, Stack
 from ..outcomes.phrases import first_line, name_ranks
 from ..outcomes.stacks import users_frame, waiting_call
+from ..outcomes.terminal import without_control_codes
 
 _VARYING = re.compile(r"0x[0-9a-f]+|\S*/\S+|\d+(\.\d+)?(e[-+]?\d+)?")
 
@@ -50,7 +51,7 @@ class Step:
     def words(self) -> str:
         number = "" if self.number is None else f", printing {self.number:g}"
         needs = f" (with {', '.join(need.requirement for need in self.needs)})" if self.needs else ""
-        return self.behaviour.words + number + needs
+        return without_control_codes(self.behaviour.words + number + needs)
 
     def as_json(self) -> dict[str, object]:
         outcome = self.outcome.as_json() if self.outcome else {}
@@ -70,7 +71,7 @@ def untestable(reason: str) -> Behaviour:
 
 def behaviour_of(outcome: Outcome) -> Behaviour:
     """Numbers, paths and the libraries' frames differ between releases, so they are no part of it."""
-    if cause := outcome.cause:
+    if outcome.status == "failed" and (cause := outcome.cause):
         line = first_line(cause.type, cause.message)
         key = (_VARYING.sub("", line), _users_line(cause.stack))
         return Behaviour("failed", key, f"failed: {line}")
