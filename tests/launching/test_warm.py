@@ -29,6 +29,8 @@ OBSERVER = """
         "cuda": torch.cuda.is_initialized(),
         "threads": [torch.get_num_threads(), threading.active_count()],
         "handlers": [str(signal.getsignal(number)) for number in range(1, 32)],
+        "main thread": threading.main_thread().native_id == os.getpid(),
+        "debug folder": torch._dynamo.config.debug_dir_root,
         "stdin": sys.stdin.read(),
         "umask": os.umask(0o22),
         "loaded": [batch.item() for batch in torch.utils.data.DataLoader(range(3), num_workers=2)],
@@ -76,6 +78,10 @@ def test_a_rank_sees_and_leaves_the_same(ddp, script, tmp_path, target):
         "raise KeyboardInterrupt",
         "os.kill(os.getpid(), signal.SIGTERM); time.sleep(9)",
         "ctypes.CDLL(None).printf(b'from C')",
+        "sys.exit(2**70)",
+        "sys.excepthook = lambda *error: sys.exit(7)\nraise KeyError(1)",
+        "sys.excepthook = lambda *error: {}[2]\nraise KeyError(1)",
+        "class Model:\n    def __call__(self): ...\n    def __del__(self): print('saved')\nmodel = Model()",
     ],
 )
 def test_endings_are_the_same(ddp, script, ending):
@@ -84,6 +90,11 @@ def test_endings_are_the_same(ddp, script, ending):
     assert (warm.warm, cold.warm) == (True, False)
     for field in ("status", "exit_code", "signal", "error", "output"):
         assert getattr(warm, field) == getattr(cold, field)
+
+
+def test_output_that_cannot_be_written_fails_the_rank(ddp, script):
+    outcome = ddp.run(script("import sys, torch; sys.stdout = open('/dev/full', 'w'); print('lost')"))
+    assert (outcome.warm, outcome.status, outcome.ranks[0].exit_code) == (True, "failed", 120)
 
 
 def draw():

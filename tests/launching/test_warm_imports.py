@@ -89,6 +89,7 @@ def run_on_toys(script, tmp_path):
         ("import guessed; torch.extra", "AttributeError"),
         ("import torch._dynamo; torch.extra, sys.modules['guessed']", None),
         ("from torch import extra; assert extra is torch.extra is sys.modules['torch.extra']", None),
+        ("sys.modules['guessed'] = 1; import torch._dynamo; assert sys.modules['guessed'] == 1", None),
         ("import guessed, importlib; assert importlib.reload(guessed) is guessed", None),
         ("import pkgutil; assert b'installed' in pkgutil.get_data('guessed', 'guessed.py')", None),
     ],
@@ -135,6 +136,11 @@ def test_a_change_on_disk_reaches_the_next_job(run_on_toys, tmp_path, change, pr
     change(tmp_path / "lib")
     first, second = run_on_toys(source), run_on_toys(source)
     assert (first.output, second.output, second.warm) == (printed, printed, True)
+
+
+def test_a_safe_path_loses_no_folder(run_on_toys, monkeypatch):
+    monkeypatch.setenv("PYTHONSAFEPATH", "1")
+    assert run_on_toys("import torch").warm
 
 
 def test_a_removed_package_is_missed(run_on_toys, tmp_path):

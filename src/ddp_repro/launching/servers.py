@@ -13,7 +13,7 @@ from ..inrank.ddp_inrank.starting.preload import differing_variables
 from .variables import without_launcher_variables
 
 MOST_SERVERS = 8
-_MAIN = "from ddp_inrank.starting import server; server.main()"
+_MAIN = os.path.join(IMPORT_ROOT, "ddp_inrank", "starting", "serve.py")
 
 
 @dataclass(eq=False)
@@ -100,7 +100,7 @@ def _start(python: str, env: dict[str, str], traits: tuple[object, ...]) -> Serv
     ours, theirs = socket.socketpair()
     with theirs:
         process = subprocess.Popen(
-            [python, "-c", _MAIN],
+            [python, _MAIN],
             env=env,
             cwd="/",
             stdin=theirs.fileno(),

@@ -73,6 +73,11 @@ def was_hidden(name: str) -> bool:
     return name in _needs
 
 
+def module(name: str) -> Any:
+    """Hidden or not; None if it is not loaded."""
+    return sys.modules.get(name, modules.get(name))
+
+
 def all_modules() -> dict[str, Any]:
     return {**modules, **sys.modules}
 
@@ -127,11 +132,12 @@ def _closure(name: str, visible: Container[str]) -> list[str]:
 
 def _reveal(names: Iterable[str]) -> None:
     # Another thread may be importing too: it must find each module either hidden or complete.
-    found = {name: module for name in names if (module := modules.get(name)) is not None}
+    found = {name: each for name in names if (each := modules.get(name)) is not None}
     for name in found.keys() & _attributes.keys():
         namespace, attribute = _attributes[name]
         namespace[attribute] = found[name]
-    sys.modules.update(found)
+    # The job may have put a stand-in of its own there.
+    sys.modules.update({name: each for name, each in found.items() if name not in sys.modules})
     for name in found:
         if modules.pop(name, None) is not None:
             for effect in _effects.get(name, ()):
@@ -159,7 +165,7 @@ class _Finder:
 
 
 class _Loader:
-    def __init__(self, name: str, module: object, loader: object) -> None:
+    def __init__(self, name: str, module: Any, loader: object) -> None:
         self._name, self._module, self._loader = name, module, loader
 
     def create_module(self, spec: ModuleSpec) -> None:
@@ -168,6 +174,7 @@ class _Loader:
     def exec_module(self, placeholder: ModuleType) -> None:
         _reveal(_closures.get(self._name) or _closure(self._name, sys.modules))
         # An import returns what is in sys.modules. Code that calls a loader itself keeps the placeholder.
+        sys.modules[self._name] = self._module
         vars(placeholder).update(_namespace(self._module))
 
     def __getattr__(self, name: str) -> Any:

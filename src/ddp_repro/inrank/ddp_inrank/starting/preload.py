@@ -85,7 +85,7 @@ def is_shadowed(folders: Iterable[str]) -> bool:
     existing = list(filter(os.path.isdir, folders))
     names = {entry.partition(".")[0] for folder in existing for entry in os.listdir(folder)}
     for name in names.intersection(_sought):
-        module = sys.modules.get(name, hidden.modules.get(name))
+        module = hidden.module(name)
         if module is None:
             if PathFinder.find_spec(name, [folder for folder in existing if folder not in _sought[name]]):
                 return True

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import atexit
 import builtins
-import ctypes
-import gc
 import importlib
-import io
 import os
 import runpy
 import signal
 import sys
 import threading
-from contextlib import suppress
+import traceback
 from importlib.machinery import SourceFileLoader
+from pathlib import Path
 from types import ModuleType
 from typing import Any, Mapping, NoReturn
 
@@ -22,8 +19,9 @@ from .. import IMPORT_ROOT
 from ..observing import ending, observer
 from . import hidden
 from .handover import die_by
+from .shutdown import shut_down
 
-_flush_c_streams = ctypes.CDLL(None).fflush
+_OUTPUT_LOST = 120
 
 
 def python_path(request: dict[str, Any]) -> list[str]:
@@ -60,10 +58,11 @@ def run(request: dict[str, Any], printed_by_imports: bytes) -> NoReturn:
         code = _exit_code(request_to_exit.code)
     except BaseException as error:
         code = -signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
-        _show(error)
+        code = _show(error, code)
     ending.note_exit_code(code)
     try:
-        _shut_down(preloaded)
+        if not shut_down(preloaded) and code >= 0:
+            code = _OUTPUT_LOST
     finally:
         if code < 0:
             die_by(-code)
@@ -80,13 +79,26 @@ def _become_fresh(request: dict[str, Any]) -> None:
         sys.path.insert(0, "" if request["argv"][1] == "-c" else first_path(request))
     importlib.invalidate_caches()
     sys.modules["torch"].default_generator.seed()
-    if numpy_random := sys.modules.get("numpy.random", hidden.modules.get("numpy.random")):
+    threading.main_thread()._native_id = os.getpid()  # type: ignore[attr-defined]
+    _correct_working_folders()
+    if numpy_random := hidden.module("numpy.random"):
         numpy_random.seed()
     if "multiprocessing" in sys.modules:
         process: Any = sys.modules["multiprocessing.process"]
         sys.modules["__mp_main__"] = main
         process.ORIGINAL_DIR = os.getcwd()
         process.current_process().authkey = os.urandom(32)
+
+
+def _correct_working_folders() -> None:
+    """These libraries note the working folder as they are imported, and the server's is the root."""
+    for name, attribute, value in (
+        ("torch._dynamo.config", "debug_dir_root", "/torch_compile_debug"),
+        ("hypothesis.configuration", "__hypothesis_home_directory_default", Path("/.hypothesis")),
+    ):
+        module = hidden.module(name)
+        if getattr(module, attribute, None) == value:
+            setattr(module, attribute, type(value)(f"{os.getcwd()}{value}"))
 
 
 def _run_main(program: str, *arguments: str) -> None:
@@ -107,51 +119,25 @@ def _run_main(program: str, *arguments: str) -> None:
 
 def _exit_code(code: object) -> int:
     if code is None or isinstance(code, int):
-        return (code or 0) & 0xFF
+        return (code or 0) & 0xFF if abs(code or 0) <= sys.maxsize else 0xFF
     print(code, file=sys.stderr)
     return 1
 
 
-def _show(error: BaseException) -> None:
+def _show(error: BaseException, code: int) -> int:
+    """Returns the exit code, which the job's own hook can change."""
     trace = error.__traceback__
     while trace and trace.tb_frame.f_code.co_filename == __file__:
         trace = trace.tb_next
     sys.last_type, sys.last_value, sys.last_traceback = type(error), error.with_traceback(trace), trace
-    sys.excepthook(type(error), error, trace)
-
-
-def _shut_down(preloaded: set[str]) -> None:
-    """What Python does at exit, but for the job's own objects only: tearing torch down takes 0.2 s."""
-    threading._shutdown()  # type: ignore[attr-defined]
-    atexit._run_exitfuncs()
-    threading.excepthook = lambda arguments: None  # Python would have frozen the daemon threads by now
-    sys.last_value = sys.last_traceback = None
-    main = vars(sys.modules["__main__"])
-    for name in sys.modules.keys() - preloaded:
-        if not hidden.was_hidden(name):
-            sys.modules.pop(name, None)
-    _release(main)
-    gc.collect()
-    _close_files()
-    _flush_c_streams(None)
-
-
-def _release(namespace: dict[str, object]) -> None:
-    # Data goes first, so that a __del__ still finds the modules, classes and functions that it uses.
-    for name, value in list(namespace.items()):
-        if not (name.startswith("__") or isinstance(value, ModuleType) or callable(value)):
-            namespace[name] = None
-
-
-def _close_files() -> None:
-    # Frozen objects are not listed, so these are the job's. The newest wraps the older, as gzip does.
-    files = [item for item in gc.get_objects() if io._io._IOBase in type(item).__mro__]  # type: ignore[attr-defined]
-    for file in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-        with suppress(Exception):
-            file.flush()  # type: ignore[union-attr]
-    wrapped_last = sorted(
-        files, key=lambda file: isinstance(file, (io.FileIO, io.BufferedWriter, io.BufferedRandom))
-    )
-    for file in wrapped_last:
-        with suppress(Exception):
-            file.close()
+    try:
+        sys.excepthook(type(error), error, trace)
+    except SystemExit as request_to_exit:
+        return _exit_code(request_to_exit.code)
+    except BaseException as failure:
+        failure.__context__ = None
+        failure.__traceback__ = failure.__traceback__ and failure.__traceback__.tb_next
+        for title, each in (("Error in sys.excepthook:", failure), ("\nOriginal exception was:", error)):
+            print(title, file=sys.stderr)
+            traceback.print_exception(type(each), each, each.__traceback__)
+    return code

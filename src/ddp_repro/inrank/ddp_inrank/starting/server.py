@@ -8,7 +8,6 @@ import select
 import shutil
 import signal
 import socket
-import sys
 from contextlib import contextmanager
 from typing import Iterator
 
@@ -39,7 +38,6 @@ def _leaving_with(owner: socket.socket) -> Iterator[None]:
 
 
 def main() -> None:
-    del sys.path[0]
     owner = socket.socket(fileno=os.dup(0))
     printed = os.memfd_create("printed")
     fcntl.fcntl(printed, fcntl.F_SETFL, os.O_APPEND)
