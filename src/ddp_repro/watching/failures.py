@@ -9,6 +9,8 @@ from .process import Process
 
 LONGEST_DEATH = 120.0
 """A job that outlives a signal by more has shrugged it off."""
+_SKIPS = ("Skipped", "SkipTest", "XFailed")
+_START_SPREAD = 5.0  # a peer may still be starting when a rank fails
 
 
 def fails_the_job(process: Process, everyone: Collection[Process], is_over: bool) -> bool:
@@ -28,11 +30,13 @@ def fails_the_job(process: Process, everyone: Collection[Process], is_over: bool
 
 def is_beyond_repair(process: Process, everyone: Collection[Process]) -> bool:
     """Whether this failure holds other ranks up for good, so that the job may be ended."""
+    if process.raised and process.raised.type in _SKIPS:  # another rank may yet really fail
+        return False
     if process.is_root or (process.is_rank and process.parent and process.parent.is_rank):
         return not process.may_restart
     failed_at = process.error_at or process.ended_at or 0.0
     peers = (other for other in everyone if other.is_rank and other.ended_at is None and other is not process)
-    return not process.may_restart and any(peer.started_at < failed_at + 5 for peer in peers)
+    return not process.may_restart and any(peer.started_at < failed_at + _START_SPREAD for peer in peers)
 
 
 def error_of(process: Process) -> Error | None:
@@ -85,7 +89,9 @@ def acts_as_rank(process: Process) -> bool:
 
 def was_restarted(process: Process, everyone: Collection[Process]) -> bool:
     """The same work was started again after it had ended, by something that knew how it had ended."""
-    if process.is_root or process.ended_at is None or (process.task and not process.is_heeded):
+    siblings = (other for other in everyone if (other.parent, other.task) == (process.parent, process.task))
+    is_known = not process.task or any(each.is_heeded and not _follows(each, process) for each in siblings)
+    if process.is_root or process.ended_at is None or not is_known:
         return False
     return any(
         _follows(other, process)
@@ -131,7 +137,7 @@ def _outranks(other: Process, program: Process, everyone: Collection[Process]) -
         return False
     mine, theirs = _weight(program, everyone), _weight(other, everyone)
     was_killed = not (program.raised or program.finished or program.dumped_stack)
-    was_a_sidecar = was_killed and _follows(other, program) is False and not _follows(program, other)
+    was_a_sidecar = was_killed and not _follows(program, other)
     takes_over = _follows(other, program) or (was_a_sidecar and error_of(other) is None)
     return (theirs >= mine and takes_over) or (_is_script(other) and not (_is_script(program) or mine[0]))
 
