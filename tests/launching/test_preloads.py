@@ -139,6 +139,26 @@ def test_the_variables_that_a_job_may_change_are_found(script, source, variables
     assert assigned_variables(make_job(script(source)), {"PYTHONPATH": ""}) == variables
 
 
+@pytest.mark.parametrize(
+    ("conftest", "is_warm"),
+    [
+        ("os.environ['SOME_FLAG'] = '1'\nos.environ.setdefault('OTHER_FLAG', '1')", True),
+        ("sys.path.insert(0, os.path.dirname(__file__))", True),
+        ("os.environ['SOME_FLAG'] = os.environ.get('RANK', '')", False),
+    ],
+)
+def test_a_conftest_that_a_rank_runs_is_read(pytester, conftest, is_warm):
+    pytester.makeconftest(f"import os, sys\n{conftest}\nimport torch\ntorch.manual_seed(0)")
+    pytester.makepyfile(f"""
+        import os, psutil, pytest
+
+        @pytest.mark.on_ranks(1)
+        def test():
+            assert psutil.Process().cmdline()[-1].endswith("serve.py") == {is_warm}
+    """)
+    pytester.runpytest_subprocess().assert_outcomes(passed=1)
+
+
 def test_pytest_is_preloaded_for_a_test_whatever_it_imports_first(pytester):
     pytester.makepyfile(
         model="import torch\nprint('a side effect')",

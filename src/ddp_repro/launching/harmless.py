@@ -2,7 +2,7 @@
 
 import ast
 import builtins
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 # None of these changes the process, or calls a function that it is given.
 _CALLS = frozenset({
@@ -57,6 +57,21 @@ class Scope:
         # What `partial` returns would call the job's own function.
         wraps_own_code = self.origin(function) == "functools.partial"
         return self._can_call(function) and not wraps_own_code and self.can_evaluate(decorator)
+
+    def sets_variable_as_it_is(self, statement: ast.stmt, env: Mapping[str, str]) -> bool:
+        match statement:
+            case ast.Assign([ast.Subscript(owner, ast.Constant(str(name)))], ast.Constant(str(value))):
+                return self.origin(owner) == "os.environ" and env.get(name) == value
+            case ast.Expr(ast.Call(function, [ast.Constant(str(name)), ast.Constant()])):
+                return self.origin(function) == "os.environ.setdefault" and name in env
+        return False
+
+    def extends_path(self, statement: ast.stmt) -> bool:
+        match statement:
+            case ast.Expr(ast.Call(function, arguments, [])):
+                is_extension = self.origin(function) in ("sys.path.insert", "sys.path.append")
+                return is_extension and all(map(self.can_evaluate, arguments))
+        return False
 
     def _is_harmless(self, node: ast.AST) -> bool:
         match node:

@@ -20,8 +20,9 @@ from .sources import Sources, is_package, packages_around, parse
 
 _NEED_TORCH = {"torch", "torchmetrics", "lightning", "pytorch_lightning", "lightning_fabric"}
 _PRELOADED = _NEED_TORCH | {"pytest", "hypothesis"}
-_HARMLESS = sys.stdlib_module_names | {
-    "PIL", "click", "ddp_repro", "einops", "hydra", "jsonargparse", "matplotlib", "numpy", "omegaconf",
+_HARNESS = {"_pytest", "ddp_inrank", "ddp_repro"}
+_HARMLESS = sys.stdlib_module_names | _HARNESS | {
+    "PIL", "click", "einops", "hydra", "jsonargparse", "matplotlib", "numpy", "omegaconf",
     "packaging", "pandas", "psutil", "rich", "scipy", "torchaudio", "torchvision", "tqdm",
     "typing_extensions", "yaml",
 }  # fmt: skip
@@ -36,7 +37,7 @@ class _CannotLookFurther(Exception):
 def preloadable(job: Job, env: Mapping[str, str]) -> list[str] | None:
     """The libraries to import after torch, or None if not even torch can be imported ahead."""
     sources = Sources(job, env)
-    reader = _Reader(sources)
+    reader = _Reader(sources, env)
     try:
         if job.call:
             reader.read_call(job.call)
@@ -59,22 +60,29 @@ class _Place:
 
 
 class _Reader:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, env: Mapping[str, str]) -> None:
         self.found: set[str] = set()
         self._sources = sources
+        self._env = env
+        self._conftests: list[Path] = []
         self._scopes: dict[tuple[Path, bool], Scope] = {}
 
     def read_call(self, call: Call) -> None:
-        """Follows `ddp_inrank.call`: the module, the arguments, the group, and then the function."""
+        """Follows `ddp_inrank.call`: conftests, the module, the arguments, the group, the function."""
         if call.uses_pytest:  # for assertion detail, whatever the file imports
             self.found.add("pytest")
-        for package in packages_around(call.file):
-            self.read_file(package)
-        scope = self.read_file(call.file)
         payload = pickle.loads(call.payload)
+        self._conftests = [Path(file) for _, file in payload["conftests"]]
+        for file in (*self._conftests, call.file):
+            for package in packages_around(file):
+                self.read_file(package)
+            scope = self.read_file(file)
         if not self.found & _NEED_TORCH:
-            for module in _modules_named_in(payload["call"]) - {payload["module"]}:
-                self.read_import(module, is_certain=False)
+            for module in set(_modules_named_in(payload["call"])) - {payload["module"]}:
+                if module in payload["loaded_by_path"]:
+                    self.read_file(Path(payload["loaded_by_path"][module]))
+                else:
+                    self.read_import(module)
         if payload["backend"]:
             self.found.add("torch")
         body = parse(call.file.read_bytes()).body
@@ -106,7 +114,7 @@ class _Reader:
             return True
         elif top in _HARMLESS:
             # The job may have a module of its own by that name.
-            folders = [] if top == "ddp_repro" else self._sources.own_folders
+            folders = [] if top in _HARNESS else self._sources.own_folders
         else:
             folders = self._sources.folders
         files = list(self._sources.files(name, folders))
@@ -146,6 +154,10 @@ class _Reader:
                     scope.bind(node.name, None)
                 case ast.ClassDef():
                     self._read_class(node, place)
+                case ast.Assign() | ast.Expr() if scope.sets_variable_as_it_is(node, self._env):
+                    pass
+                case ast.Expr() if place.file in self._conftests and scope.extends_path(node):
+                    pass  # pytest has run it already, and ranks start with pytest's path
                 case ast.Assign() | ast.AnnAssign() | ast.Expr() | ast.Pass() | ast.Raise():
                     _require(scope.can_evaluate(node) and not _binds_unseen_call(node))
                 case _:
@@ -188,10 +200,18 @@ def _binds_unseen_call(node: ast.stmt) -> bool:
     return any(getattr(target, "id", None) in (*_CALLED_UNSEEN, "__getattr__") for target in targets)
 
 
-def _modules_named_in(pickled: bytes) -> set[str]:
-    """All that unpickling imports, and any other text that happens to name a module."""
-    texts = (value for _, value, _ in pickletools.genops(pickled) if isinstance(value, str))
-    return {text for text in texts if text in sys.modules}
+def _modules_named_in(pickled: bytes) -> Iterator[str]:
+    """Those that unpickling imports: a global follows the names of its module and of itself."""
+    memo: list[object] = []
+    module: object = None
+    name: object = None
+    for opcode, value, _ in pickletools.genops(pickled):
+        if opcode.name == "MEMOIZE":
+            memo.append(name)
+        elif opcode.name != "FRAME":
+            if opcode.name == "STACK_GLOBAL":
+                yield str(module)
+            module, name = name, memo[int(value or 0)] if opcode.name.endswith("BINGET") else value
 
 
 def files_run_by(parts: Sequence[str], folder: Path) -> Iterator[Path]:
