@@ -8,7 +8,6 @@ import select
 import shutil
 import signal
 import socket
-import sys
 from contextlib import contextmanager
 from typing import Iterator
 
@@ -29,17 +28,16 @@ def _leaving_with(owner: socket.socket) -> Iterator[None]:
                 shutil.rmtree(request["folder"], ignore_errors=True)
             leave()
 
-    signal.signal(signal.SIGIO, leave_if_abandoned)
+    inherited = signal.signal(signal.SIGIO, leave_if_abandoned)
     fcntl.fcntl(owner, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(owner, fcntl.F_SETFL, os.O_ASYNC)
     leave_if_abandoned()
     yield
     fcntl.fcntl(owner, fcntl.F_SETFL, 0)
-    signal.signal(signal.SIGIO, signal.SIG_DFL)
+    signal.signal(signal.SIGIO, inherited)
 
 
 def main() -> None:
-    del sys.path[0]
     owner = socket.socket(fileno=os.dup(0))
     printed = os.memfd_create("printed")
     fcntl.fcntl(printed, fcntl.F_SETFL, os.O_APPEND)
