@@ -15,7 +15,7 @@ TO_A_HELPER, TO_THE_STORE, TO_THE_WORLD = (3,), (4,), (5,)
 EVERYONE = frozenset({1, 7, 8})
 
 
-def wakers(pid, wait):
+def wakers(pid, wait, stack):
     by_descriptor = {
         (): Wakers(),
         TO_A_HELPER: Wakers(frozenset({7})),

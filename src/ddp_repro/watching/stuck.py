@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ..inrank.ddp_inrank.observing import cuda
+from ..outcomes.model import Stack
 from .events import Meeting, Thread, Wait
 from .process import Process
 from .roles import (
@@ -55,7 +56,7 @@ class Moment(NamedTuple):
     """A timeout that is fewer seconds away counts as getting somewhere."""
     ranks: Collection[Process]
     everyone: frozenset[int]
-    wakers: Callable[[int, Wait], Wakers | None]
+    wakers: Callable[[int, Wait, Stack], Wakers | None]
 
 
 def standing(process: Process, moment: Moment) -> Standing | None:
@@ -116,7 +117,7 @@ def _role(
         return (Role.PARKED, nobody) if process.returned else None
     if is_aside and (wait.on == "sleep" or (wait.on == "lock" and wait.seconds is not None)):
         return Role.LOOPING, nobody
-    wakers = moment.wakers(process.pid, wait) if is_distant else None
+    wakers = moment.wakers(process.pid, wait, thread.stack) if is_distant else None
     if wakers is None:
         return None
     # A socket may have a timeout of its own, which cannot be seen. multiprocessing sets none.

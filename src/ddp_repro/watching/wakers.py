@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from ..outcomes.model import Stack
 from . import sockets
 from .events import Wait
 from .probe import State
@@ -32,7 +33,7 @@ class Channels:
         self._tree, self._processes = tree, processes
         self._anyone = frozenset(tree)
 
-    def wakers(self, pid: int, wait: Wait) -> Wakers | None:
+    def wakers(self, pid: int, wait: Wait, stack: Stack) -> Wakers | None:
         """None if something outside the job could do it, or if that is not known."""
         try:
             match wait.on:
@@ -42,6 +43,8 @@ class Channels:
                     return Wakers(self._sharers(pid, wait.address))
                 case "child":
                     return Wakers(self._children(pid, wait.child))
+                case "epoll" if _is_idle_event_loop(pid, wait, stack):
+                    return Wakers()
                 case "poll" | "epoll" | "transfer":
                     return self._of_descriptors(pid, wait.fds)
                 case "signal" if not self._processes.is_python(pid):  # as `timeout` and some shells wait
@@ -138,6 +141,14 @@ class Channels:
                         if (link := os.readlink(fd.path)).startswith(("pipe:", "socket:", _EVENT_COUNTER)):
                             holders[link].setdefault(pid, set()).add(_reads(fd.path))
         return holders
+
+
+def _is_idle_event_loop(pid: int, wait: Wait, stack: Stack) -> bool:
+    """asyncio always watches one socket, by which its own process wakes it."""
+    in_asyncio = any(frame.file.endswith("asyncio/base_events.py") for frame in stack[-2:])
+    return (
+        in_asyncio and len(_EPOLL_TARGET.findall(Path(f"/proc/{pid}/fdinfo/{wait.fds[0]}").read_text())) == 1
+    )
 
 
 def _reads(descriptor: str) -> bool:
