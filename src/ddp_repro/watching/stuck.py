@@ -79,8 +79,11 @@ def standing(process: Process, moment: Moment) -> Standing | None:
     # A signal could end its wait, and any process could send one.
     roles, awaits = {}, set(() if is_deaf or not (process.is_rank or process.is_root) else moment.everyone)
     for thread in threads:
-        if launches and not process.is_python and thread.wait and thread.wait.on == "epoll":
-            thread = replace(thread, wait=Wait("child", thread.wait.seconds))  # as `uv run` waits for it
+        if launches and not process.is_python and thread.wait:  # as `uv run` does
+            if thread.wait.on == "lock" and thread is not main:
+                continue  # a spare worker, which leaves after a while
+            if thread.wait.on == "epoll":
+                thread = replace(thread, wait=Wait("child", thread.wait.seconds))
         found = _role(thread, process, moment, is_aside=thread.id in aside)
         if found is None:
             return None
