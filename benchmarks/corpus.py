@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from ddp_repro.launching.job import find_python
+from ddp_repro.environments.interpreter import find_python
 from ddp_repro.launching.servers import Servers
 
 from .generated.judging import ALLOWED_DELAY, delay_of, mistake_in

@@ -4,9 +4,10 @@ import re
 import time
 from contextlib import closing
 
-from ddp_repro.launching.job import make_job
 from ddp_repro.launching.servers import Servers
-from ddp_repro.run import run
+from ddp_repro.running.building import make_job
+from ddp_repro.running.options import JobOptions
+from ddp_repro.running.run import run
 
 from .measuring import JOBS, expect, spread
 
@@ -16,7 +17,9 @@ def main(python: str) -> None:
         for kind in ("collectives", "point-to-point", "group creation", "rendezvous"):
             delays = []
             for _ in range(6):
-                job = make_job(JOBS / "deadlock.py", ranks=2, args=[kind], python=python, timeout=30)
+                job = make_job(
+                    JOBS / "deadlock.py", JobOptions(ranks=2, args=[kind], python=python, timeout=30)
+                )
                 outcome = run(job, servers)
                 returned = time.monotonic()
                 output = "".join(rank.output for rank in expect(outcome, "hung").ranks)

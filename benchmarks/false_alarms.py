@@ -9,9 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from ddp_repro.launching.job import make_job
 from ddp_repro.launching.servers import Servers
-from ddp_repro.run import run
+from ddp_repro.running.building import make_job
+from ddp_repro.running.options import JobOptions
+from ddp_repro.running.run import run
 
 _SLOW = Path(__file__).parents[1] / "tests" / "jobs" / "slow.py"
 _RUNS, _AT_ONCE, _EVERY_NTH_COLD = 200, 2, 10
@@ -28,7 +29,7 @@ def main(python: str) -> None:
             stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", _SPIN])).kill)
 
         def status(number: int) -> str:
-            job = make_job(_SLOW, ranks=2, args=plans[number], python=python, timeout=120)
+            job = make_job(_SLOW, JobOptions(ranks=2, args=plans[number], python=python, timeout=120))
             outcome = run(job, servers if number % _EVERY_NTH_COLD else None)
             if outcome.status != "passed":
                 print(plans[number], outcome, flush=True)

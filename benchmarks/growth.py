@@ -5,9 +5,10 @@ from statistics import median
 
 import psutil
 
-from ddp_repro.launching.job import make_job
 from ddp_repro.launching.servers import Servers
-from ddp_repro.run import run
+from ddp_repro.running.building import make_job
+from ddp_repro.running.options import JobOptions
+from ddp_repro.running.run import run
 
 from .measuring import JOBS, expect, timed
 
@@ -16,7 +17,7 @@ def main(python: str) -> None:
     with closing(Servers()) as servers:
 
         def fit(ranks: int, times: int) -> float:
-            job = make_job(JOBS / "fit.py", ranks=ranks, args=[ranks], python=python)
+            job = make_job(JOBS / "fit.py", JobOptions(ranks=ranks, args=[ranks], python=python))
             return median(timed(lambda: expect(run(job, servers), "passed")) for _ in range(times))
 
         fit(2, 4)

@@ -6,8 +6,9 @@ import time
 from statistics import median
 
 from ddp_repro.launching.folder import reserved_port
-from ddp_repro.launching.job import make_job
-from ddp_repro.run import run
+from ddp_repro.running.building import make_job
+from ddp_repro.running.options import JobOptions
+from ddp_repro.running.run import run
 
 from .measuring import JOBS, expect
 
@@ -20,7 +21,9 @@ def main(python: str) -> None:
     for _ in range(3):
         unwatched.append(_unwatched(python, steps))
         before = time.process_time()
-        outcome = expect(run(make_job(JOBS / "long.py", ranks=2, args=[steps], python=python)), "passed")
+        outcome = expect(
+            run(make_job(JOBS / "long.py", JobOptions(ranks=2, args=[steps], python=python))), "passed"
+        )
         cpu.append(time.process_time() - before)
         watched.append(_training_time(outcome.ranks[0].output))
     for label, seconds in {"unwatched": unwatched, "watched": watched}.items():

@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-from dataclasses import replace
 
 import pytest
 import torch
@@ -12,7 +11,6 @@ import torch.distributed as dist
 from ddp_repro.catalogue.record import Symptom
 from ddp_repro.catalogue.symptoms import shows
 from ddp_repro.checks import assert_same_weights
-from ddp_repro.launching.job import make_job
 
 NCCL = {"ranks": 2, "backend": "nccl", "share_gpu": True}
 GLOO = {"ranks": 2, "share_gpu": True}
@@ -54,10 +52,10 @@ DEVICES_AND_HOST = """
 
 
 @pytest.mark.parametrize("warm", [True, False])
-def test_sharing_gives_each_rank_the_first_device_and_a_host_of_its_own(ddp, script, warm):
+def test_sharing_gives_each_rank_the_first_device_and_a_host_of_its_own(ddp, script, monkeypatch, warm):
     """Needs no GPU: Lightning only names the devices here."""
-    job = replace(make_job(script(DEVICES_AND_HOST), ranks=2), share_gpu=True)
-    ranks = ddp.run_job(job, warm).ranks
+    monkeypatch.setattr("ddp_repro.environments.gpus.gpu_count", lambda: 1)
+    ranks = ddp.run(script(DEVICES_AND_HOST), ranks=2, share_gpu=True, warm=warm).ranks
     devices, hosts = zip(*(json.loads(rank.output.splitlines()[-1]) for rank in ranks), strict=True)
     assert devices == (["cuda:0"] * 4,) * 2
     assert hosts[0] != hosts[1]

@@ -3,13 +3,14 @@ import pickle
 from hypothesis import find, given
 from hypothesis import strategies as st
 
-from ddp_repro.launching.job import make_job
+from ddp_repro.running.building import make_job
+from ddp_repro.running.options import JobOptions
 from ddp_repro.strategies import launcher_variables, nested_batches, node_layouts
 
 
 @given(node_layouts(max_ranks=5, min_nodes=2), launcher_variables())
 def test_layouts_and_variables_make_a_valid_job(nodes, env):
-    job = make_job(__file__, nodes=nodes, env=env)
+    job = make_job(__file__, JobOptions(nodes=nodes, env=env))
     assert len(job.nodes) >= 2
     assert sum(job.nodes) <= 5
 

@@ -3,18 +3,20 @@
 import os
 import sys
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from threading import Event, Thread
 
 from ddp_repro.environments.network import private_network_obstacle
 from ddp_repro.inrank.ddp_inrank.starting import network
 from ddp_repro.launching.folder import reserved_port
-from ddp_repro.launching.job import Job, make_job
+from ddp_repro.launching.job import Job
 from ddp_repro.launching.servers import Servers
 from ddp_repro.launching.variables import without_launcher_variables
 from ddp_repro.outcomes.model import Outcome
-from ddp_repro.run import run
+from ddp_repro.running.building import Placement, make_job
+from ddp_repro.running.options import JobOptions
+from ddp_repro.running.run import run
 
 from ..commands import inspect, started
 from .recipes import OUTER_LAUNCHERS, Recipe
@@ -86,8 +88,8 @@ def _job(recipe: Recipe, folder: Path, python: str) -> Job:
         target, options = f"{flag} {module}", {"args": [*arguments, SCRIPT]}
     elif recipe.launcher in OUTER_LAUNCHERS:
         options = {"launcher": recipe.launcher, "ranks": recipe.ranks}
-    job = make_job(target, python=python, cwd=folder, timeout=DEADLINE, **options)
-    return replace(job, private_network=recipe.launcher == "torchrun_standalone")
+    placement = Placement(folder=folder, private_network=recipe.launcher == "torchrun_standalone")
+    return make_job(target, JobOptions(python=python, timeout=DEADLINE, **options), placement)
 
 
 def _run(job: Job, servers: Servers, given_up: Event) -> Outcome | None:

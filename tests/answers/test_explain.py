@@ -14,6 +14,8 @@ from ddp_repro.answers.logs import read_traces
 from ddp_repro.answers.matching import match, match_outcome
 from ddp_repro.catalogue.index import all_bugs, find_bug
 from ddp_repro.catalogue.trial import Trial
+from ddp_repro.running.options import JobOptions
+from ddp_repro.running.subject import known_bug
 
 BUGS = all_bugs()
 MESSAGE = "RuntimeError: No backend type associated with device type cpu"
@@ -169,7 +171,9 @@ def test_a_real_py_spy_dump_is_recognised(sandbox):
 
 
 def test_an_outcome_names_only_bugs_that_its_versions_have(ddp, tmp_path):
-    outcome = ddp.run_job(Trial(find_bug("cpu_tensor_sync_dist"), "reported").job(tmp_path))
+    outcome = ddp.execute(
+        known_bug(Trial(find_bug("cpu_tensor_sync_dist"), "reported"), JobOptions(cwd=tmp_path))
+    )
     older = tuple(replace(rank, versions={"pytorch-lightning": "2.0.8"}) for rank in outcome.ranks)
     assert [bug.id for bug in match_outcome(outcome)] == ["cpu_tensor_sync_dist"]
     assert match_outcome(replace(outcome, ranks=older)) == []

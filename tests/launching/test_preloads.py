@@ -1,8 +1,9 @@
 import pytest
 
 from ddp_repro.launching.assigned import assigned_variables
-from ddp_repro.launching.job import make_job
 from ddp_repro.launching.preloads import preloadable
+from ddp_repro.running.building import make_job
+from ddp_repro.running.options import JobOptions
 
 
 @pytest.mark.parametrize(
@@ -39,7 +40,7 @@ def test_only_imports_ahead_of_any_side_effect_are_preloaded(script, source, lib
     script("import os\nos.environ['OMP_NUM_THREADS'] = '1'", name="settings.py")
     script("from . import other", name="package/__init__.py")
     script("import torchmetrics", name="package/other.py")
-    assert preloadable(make_job(script(source)), {"PYTHONPATH": ""}) == libraries
+    assert preloadable(make_job(script(source), JobOptions()), {"PYTHONPATH": ""}) == libraries
 
 
 @pytest.mark.parametrize(
@@ -85,14 +86,14 @@ def test_whatever_runs_before_the_import_is_read(script, before):
     for name in ("rich.py", "code.py", "spread/part.py", "listed/part.py", "compiled/part.so"):
         script("import os\nos.environ['OMP_NUM_THREADS'] = '1'", name=name)
     source = "from changes import change\n{}\nimport torch"
-    assert preloadable(make_job(script(source.format(""))), {"PYTHONPATH": ""}) == []
-    assert preloadable(make_job(script(source.format(before))), {"PYTHONPATH": ""}) is None
+    assert preloadable(make_job(script(source.format("")), JobOptions()), {"PYTHONPATH": ""}) == []
+    assert preloadable(make_job(script(source.format(before)), JobOptions()), {"PYTHONPATH": ""}) is None
 
 
 @pytest.mark.parametrize(("declaration", "libraries"), [(b"# coding: latin-1", []), (b"", None)])
 def test_a_script_that_python_cannot_decode_is_left_to_python(tmp_path, declaration, libraries):
     (tmp_path / "job.py").write_bytes(declaration + b"\nimport torch\n\n# na\xefve\n")
-    assert preloadable(make_job(tmp_path / "job.py"), {"PYTHONPATH": ""}) == libraries
+    assert preloadable(make_job(tmp_path / "job.py", JobOptions()), {"PYTHONPATH": ""}) == libraries
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,8 @@ def test_a_script_that_python_cannot_decode_is_left_to_python(tmp_path, declarat
 )
 def test_what_runs_before_a_function_is_read(pytester, package, options, libraries):
     test = f"""
-        from ddp_repro.launching.job import make_job
+        from ddp_repro.running.building import make_job
+        from ddp_repro.running.options import JobOptions
         from ddp_repro.launching.preloads import preloadable
 
         def work(*arguments):
@@ -114,7 +116,7 @@ def test_what_runs_before_a_function_is_read(pytester, package, options, librari
             import torch
 
         def test():
-            assert preloadable(make_job(work, {options}), {{"PYTHONPATH": ""}}) == {libraries}
+            assert preloadable(make_job(work, JobOptions({options})), {{"PYTHONPATH": ""}}) == {libraries}
     """
     pytester.makepyfile(
         **{"suite/__init__": package, "suite/test_it": test, "noisy": "print()\nclass Value: ..."}
@@ -136,7 +138,7 @@ def test_what_runs_before_a_function_is_read(pytester, package, options, librari
 def test_the_variables_that_a_job_may_change_are_found(script, source, variables):
     script("from . import deeper", name="package/settings.py")
     script("os.environ |= {'C': '1'}", name="package/deeper.py")
-    assert assigned_variables(make_job(script(source)), {"PYTHONPATH": ""}) == variables
+    assert assigned_variables(make_job(script(source), JobOptions()), {"PYTHONPATH": ""}) == variables
 
 
 @pytest.mark.parametrize(
@@ -164,11 +166,12 @@ def test_pytest_is_preloaded_for_a_test_whatever_it_imports_first(pytester):
         model="import torch\nprint('a side effect')",
         test_it="""
         import model
-        from ddp_repro.launching.job import make_job
+        from ddp_repro.running.building import make_job
+        from ddp_repro.running.options import JobOptions
         from ddp_repro.launching.preloads import preloadable
 
         def test():
-            assert preloadable(make_job(test), {"PYTHONPATH": ""}) == ["pytest"]
+            assert preloadable(make_job(test, JobOptions()), {"PYTHONPATH": ""}) == ["pytest"]
         """,
         torch="",
     )

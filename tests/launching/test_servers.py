@@ -5,9 +5,10 @@ import psutil
 import pytest
 
 from ddp_repro.launching import servers as servers_module
-from ddp_repro.launching.job import make_job
 from ddp_repro.launching.servers import Servers
-from ddp_repro.run import run
+from ddp_repro.running.building import make_job
+from ddp_repro.running.options import JobOptions
+from ddp_repro.running.run import run
 
 
 @pytest.fixture
@@ -22,7 +23,7 @@ def run_with_servers(script, monkeypatch):
 
         def run_once(ranks=1, **env):
             env["PYTHONPATH"] = fake.parents[1]
-            outcome = run(make_job(job, ranks=ranks, env=env, timeout=60), servers)
+            outcome = run(make_job(job, JobOptions(ranks=ranks, env=env, timeout=60)), servers)
             assert outcome.status == "passed", outcome
             return outcome
 
@@ -97,7 +98,7 @@ def job_on(run_with_servers, script, tmp_path):
     def job(release, code=""):
         source = f"import os\nrelease, importer = {release!r}, os.getpid()\n{code}"
         layer = (str(script(source, name=f"{release}/lightning.py").parent),)
-        plain = make_job(program, ranks=1, env={"PYTHONPATH": tmp_path / "lib"}, timeout=60)
+        plain = make_job(program, JobOptions(ranks=1, env={"PYTHONPATH": tmp_path / "lib"}, timeout=60))
         return replace(plain, import_path=layer, late_path=layer)
 
     return job

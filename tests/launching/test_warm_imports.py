@@ -7,9 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from ddp_repro.launching.job import make_job
 from ddp_repro.launching.servers import Servers
-from ddp_repro.run import run
+from ddp_repro.running.building import make_job
+from ddp_repro.running.options import JobOptions
+from ddp_repro.running.run import run
 
 
 def test_a_job_sees_the_modules_that_it_would_see_cold(ddp, script):
@@ -76,7 +77,7 @@ def run_on_toys(script, tmp_path):
 
         def run_source(source, *path):
             env = {"PYTHONPATH": os.pathsep.join(map(str, [*path, tmp_path / "lib"]))}
-            return run(make_job(script(source), ranks=1, env=env, timeout=60), servers).ranks[0]
+            return run(make_job(script(source), JobOptions(ranks=1, env=env, timeout=60)), servers).ranks[0]
 
         yield run_source
 

@@ -36,12 +36,13 @@ def test_a_change_to_the_controller_reaches_the_next_warm_rank(script):
     controller = script(
         f"""
         import os, resource, signal
-        from ddp_repro.launching.job import make_job
+        from ddp_repro.running.building import make_job
+        from ddp_repro.running.options import JobOptions
         from ddp_repro.launching.servers import Servers
-        from ddp_repro.run import run
+        from ddp_repro.running.run import run
 
         servers = Servers()
-        job = make_job({str(job)!r}, ranks=1, env={{"PYTHONPATH": {str(job.parent / "lib")!r}}})
+        job = make_job({str(job)!r}, JobOptions(ranks=1, env={{"PYTHONPATH": {str(job.parent / "lib")!r}}}))
         for change in ["pass", *{CHANGES!r}]:
             exec(change)
             warm, cold = run(job, servers), run(job)

@@ -57,8 +57,7 @@ def two_sides(
 def _installed_versions(packages: Collection[str], python: str | None) -> dict[str, str]:
     path = sys.path
     if python:
-        from ..environments.interpreter import inspect_python
-        from ..launching.job import find_python
+        from ..environments.interpreter import find_python, inspect_python
 
         path = list(inspect_python(find_python(python)).path)
     found = {

@@ -1,24 +1,15 @@
 """One way to run a bug: which case, on which device, with or without its workaround."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
-
-from msgspec.structs import asdict
+from dataclasses import dataclass
 
 from ..environments.gpus import gpu_shortage
 from ..environments.interpreter import Interpreter
 from ..environments.network import private_network_obstacle
 from ..errors import UsageError, suggestion
-from ..launching.job import Job, make_job
 from ..outcomes.model import Outcome
 from .ranges import outside
 from .record import Bug, Case
 from .verdict import Verdict, judge, judge_workaround
-
-_DEFAULT_TIMEOUT = 180.0
-# The first would strip a script's checks; the others change symptoms.
-_UNSET = {"PYTHONOPTIMIZE": None, "PYTHONWARNINGS": None, "TORCH_DISTRIBUTED_DEBUG": None}
 
 
 @dataclass(frozen=True)
@@ -57,23 +48,11 @@ class Trial:
             return f"needs {', '.join(unmet)}"
         if self.gpu and self.gpus_needed is None:
             return "has no GPU form"
-        if self.gpu and (shortage := gpu_shortage(1 if self.share_gpu else self.gpus_needed or 0)):
+        if self.gpu and (shortage := gpu_shortage(self.gpus_needed or 0, self.share_gpu)):
             return shortage
         if self.bug.record.private_network and (refusal := private_network_obstacle()):
             return f"needs a loopback-only network namespace, which this machine refuses ({refusal})"
         return None
-
-    def job(self, scratch: Path, **options: Any) -> Job:
-        """`options` are those of `make_job`, and replace the record's."""
-        launch = {**asdict(self.cases[0].launch), **options}
-        if "ranks" in options:
-            launch.update(nodes=options.get("nodes"), launcher=options.get("launcher"))
-        launch["env"] = {**_UNSET, **launch["env"]}
-        launch["args"] = [*launch["args"], *["--gpu"] * self.gpu, *["--workaround"] * self.workaround]
-        launch["timeout"] = _DEFAULT_TIMEOUT if launch["timeout"] is None else launch["timeout"]
-        job = make_job(self.bug.script, cwd=scratch, share_gpu=self.share_gpu, **launch)
-        modules = {name: name.replace("-", "_") for name in self.bug.packages}
-        return replace(job, packages=modules, private_network=self.bug.record.private_network)
 
     def judge(self, outcome: Outcome) -> Verdict:
         return (

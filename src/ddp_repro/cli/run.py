@@ -1,8 +1,5 @@
 from __future__ import annotations
 
-import tempfile
-from contextlib import nullcontext
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -22,14 +19,10 @@ def run(as_json: bool, **options: Any) -> int:
 
     Exits with 0 if every rank passed, 1 if not, and 2 for a wrong call.
     """
-    from ..run import run
-    from ..subject import with_provision
+    from ..running.execute import execute
 
     subject = subject_of(**options)
-    provision = subject.provide_for_one_run()
-    with tempfile.TemporaryDirectory(prefix="ddp-repro-") if subject.trial else nullcontext() as scratch:
-        outcome = run(subject.job(provision, Path(scratch) if scratch else None))
-    outcome = with_provision(outcome, provision, subject.pins)
+    outcome = execute(subject)
     return print_outcome(outcome, as_json, subject.verdict(outcome))
 
 

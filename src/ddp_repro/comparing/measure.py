@@ -4,7 +4,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -18,7 +18,8 @@ from ..catalogue.trial import Trial
 from ..environments.matrix import read_matrix
 from ..environments.releases import Release, between
 from ..launching.servers import Servers
-from ..subject import Subject
+from ..running.options import JobOptions
+from ..running.subject import known_bug
 from .question import Question
 from .search import Side, find_change
 from .step import PASSED, SYMPTOM, Step
@@ -52,7 +53,7 @@ def measure(
     with tempfile.TemporaryDirectory(prefix="ddp-repro-") as scratch, closing(Servers()) as servers:
         sweeps = []
         for trial in (Trial(bug, name) for bug in bugs for name in bug.case_names):
-            subject = Subject(trial.bug.id, {}, pins, trial)
+            subject = replace(known_bug(trial, JobOptions()), pins=pins)
             sweeps.append(_Sweep(trial, Stepper(subject, Question(package), Path(scratch), servers), {}))
         # Jobs with the same variables follow each other, since those decide which server can be reused.
         sweeps.sort(key=lambda sweep: sorted(sweep.trial.cases[0].launch.env.items()))

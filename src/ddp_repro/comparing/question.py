@@ -1,7 +1,7 @@
 """What a bisect or a scan asks, and so what counts in the outcome of a step."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,10 +9,9 @@ from ..catalogue.symptoms import shows
 from ..catalogue.trial import Trial
 from ..environments.releases import Release
 from ..errors import UsageError
-from ..launching.job import Job
 from ..outcomes.model import Outcome
 from ..outcomes.phrases import first_line
-from ..subject import import_fault
+from ..running.execute import import_fault
 from .step import PASSED, SYMPTOM, Behaviour, behaviour_of, untestable
 
 
@@ -27,9 +26,9 @@ class Question:
     links: Sequence[Path] = ()
 
     def behaviour_in(
-        self, outcome: Outcome, job: Job, release: Release | None, trial: Trial | None
+        self, outcome: Outcome, modules: Mapping[str, str], release: Release | None, trial: Trial | None
     ) -> Behaviour:
-        if failure := self._failure_to_import(outcome, job, release):
+        if failure := self._failure_to_import(outcome, modules, release):
             return failure
         behaviour = behaviour_of(outcome)
         if behaviour == PASSED or not (self.symptom or trial):
@@ -42,16 +41,17 @@ class Question:
             return behaviour._replace(key=SYMPTOM)
         return untestable(f"not this bug; it {behaviour.words}")
 
-    def _failure_to_import(self, outcome: Outcome, job: Job, release: Release | None) -> Behaviour | None:
+    def _failure_to_import(
+        self, outcome: Outcome, modules: Mapping[str, str], release: Release | None
+    ) -> Behaviour | None:
         """A job that never imports the package is a wrong call."""
-        cause, own_file = outcome.cause, f"/{job.packages.get(self.package)}/__init__.py"
+        cause, own_file = outcome.cause, f"/{modules.get(self.package)}/__init__.py"
         if cause and cause.type == "PinNotImported":
             raise UsageError(cause.message)
         if cause and any(
             frame.file.endswith(own_file) and frame.function == "<module>" for frame in cause.stack
         ):
             return untestable(f"{self.package} does not import: {first_line(cause.type, cause.message)}")
-        fault = import_fault(outcome, release) if release else None
-        if fault and (outcome.status == "passed" or self.package in outcome.versions):
+        if release and (fault := import_fault(outcome, release)):
             raise UsageError(fault)
         return None

@@ -13,10 +13,11 @@ from ..environments.needs import Need
 from ..environments.provision import Provision
 from ..environments.releases import Release
 from ..errors import Unavailable, UsageError
-from ..launching.job import Job, make_job
 from ..launching.servers import Servers
-from ..run import run
-from ..subject import Subject, with_provision
+from ..running.building import Placement
+from ..running.execute import execute
+from ..running.options import JobOptions
+from ..running.subject import Subject
 from .question import Question
 from .step import PASSED, SYMPTOM, Behaviour, Step, printed_number, suspects, untestable
 from .workspace import Workspace
@@ -105,16 +106,20 @@ class Stepper:
 
     def _run(self, candidate: Candidate, provision: Provision, cold: bool) -> Step:
         self.workspace.renew()
-        job = self._job(provision)
-        servers, next_job = None if cold else self._servers, self._next_job(candidate)
-        outcome = run(job, servers, interrupted=self.interrupted, next_job=next_job)
-        outcome = with_provision(outcome, provision, self.subject.pins)
-        behaviour, number = (
-            self.question.behaviour_in(outcome, job, candidate.release, self.subject.trial),
-            None,
+        following = None if self.question.compare else candidate.next_provision  # that number may be a time
+        outcome = execute(
+            self.subject,
+            provision,
+            self._placement(provision),
+            servers=None if cold else self._servers,
+            interrupted=self.interrupted,
+            next_step=(following, self._placement(following)) if following and not cold else None,
         )
+        modules = self.subject.watched_modules(provision)
+        behaviour = self.question.behaviour_in(outcome, modules, candidate.release, self.subject.trial)
+        number = None
         if behaviour == PASSED and self.question.check:
-            behaviour = self._check(self.question.check, job)
+            behaviour = self._check(self.question.check)
         if behaviour == PASSED and self.question.compare:
             number = printed_number(outcome, self.question.compare)
             behaviour = (
@@ -122,30 +127,28 @@ class Stepper:
             )
         return Step(candidate.label, behaviour, outcome, provision, number)
 
-    def _next_job(self, candidate: Candidate) -> Job | None:
-        if candidate.next_provision and not self.question.compare:  # that number may be a time
-            with suppress(Unavailable):
-                return self._job(candidate.next_provision)
-        return None
-
-    def _job(self, provision: Provision) -> Job:
+    def _placement(self, provision: Provision) -> Placement:
         """The project's own code comes from the copy too, however Python would have found it."""
         copy, target = self.workspace.in_copy, self.subject.target
         script = copy(Path(target)) if isinstance(target, str) and os.path.isabs(target) else None
         outside = isinstance(target, str) and os.path.isfile(target) and not copy(Path(target))
-        job = self.subject.job(
-            provision, self.workspace.folder, script or (os.path.abspath(str(target)) if outside else None)
-        )
-        listed = (job.env.get("PYTHONPATH") or os.environ.get("PYTHONPATH") or "").split(os.pathsep)
+        python_path = (self.subject.options.env or {}).get("PYTHONPATH") or os.environ.get("PYTHONPATH", "")
+        listed = str(python_path).split(os.pathsep)
         sources = [*map(Path, filter(None, listed)), *provision.original.source_folders()]
         copied = [str(folder) for folder in map(copy, sources) if folder]
-        pinned = [entry for entry in job.import_path if not copy(Path(entry))]
-        return replace(job, import_path=(*pinned, *copied), env={"PWD": str(job.cwd), **job.env})
+        pinned = [entry for entry in provision.import_path if not copy(Path(entry))]
+        return Placement(
+            folder=self.workspace.folder,
+            script=script or (os.path.abspath(str(target)) if outside else None),
+            import_path=(*pinned, *copied),
+            env={"PWD": str(self.workspace.folder)},
+        )
 
-    def _check(self, command: str, job: Job) -> Behaviour:
+    def _check(self, command: str) -> Behaviour:
         # As a job of its own, for the deadline and the clean-up.
-        check = make_job(self._shell, args=[command], cwd=job.cwd, timeout=job.timeout, env={"PWD": job.cwd})
-        outcome = run(check, interrupted=self.interrupted)
+        folder, timeout = self.workspace.folder, self.subject.options.timeout
+        options = JobOptions(args=[command], cwd=folder, timeout=timeout, env={"PWD": folder})
+        outcome = execute(Subject(self._shell, options), interrupted=self.interrupted)
         code, output = outcome.ranks[0].exit_code, outcome.ranks[0].output.strip().rpartition("\n")[2]
         if code in _CANNOT_START:
             raise UsageError(f"--check cannot be run: {output}")

@@ -18,8 +18,9 @@ def gpu_count() -> int:
     return min(present, sum(device.strip() not in ("", "-1") for device in visible.split(",")))
 
 
-def gpu_shortage(wanted: int) -> str | None:
+def gpu_shortage(wanted: int, shared: bool = False) -> str | None:
+    wanted = 1 if shared else wanted
     if not wanted or gpu_count() >= wanted:
         return None
-    cure = "; ranks can share one, with --share-gpu or in pytest --ddp-share-gpu" * (gpu_count() > 0)
+    cure = "; ranks can share one, with --share-gpu or in pytest --ddp-share-gpu" if gpu_count() else ""
     return f"needs GPUs: {wanted} wanted, {gpu_count()} found{cure}"

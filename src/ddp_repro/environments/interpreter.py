@@ -5,7 +5,9 @@ import importlib.metadata
 import json
 import os
 import re
+import shutil
 import subprocess
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -104,6 +106,14 @@ class Interpreter:
             # setuptools may use an import hook, which leaves no trace on the path.
             folders += own or [project / "src" if (project / "src").is_dir() else project]
         return folders
+
+
+def find_python(python: str | os.PathLike[str] | None) -> str:
+    found = shutil.which(python) if python else sys.executable
+    if not found:
+        raise UsageError(f"no Python interpreter at {python}")
+    found = os.path.abspath(found)  # not resolved: a virtual environment is known by its link
+    return found if found == sys.executable else inspect_python(found).python
 
 
 def inspect_python(python: str) -> Interpreter:

@@ -9,7 +9,6 @@ from functools import cached_property
 from packaging.requirements import InvalidRequirement, Requirement
 
 from ..errors import Unavailable, UsageError
-from ..launching.job import Job
 from ..outcomes.model import Change
 from . import layers, releases
 from .compatibility import BUILT_ON_TORCH, LIGHTNING, PYTHON, unstated_needs
@@ -66,20 +65,16 @@ class Provision:
             raise Unavailable(f"the pins cannot all hold: another of them needs {clashes[0]}")
         return replace(self, path=(layers.layer(self.base, missing), *self.path)) if missing else self
 
-    def applied_to(self, job: Job) -> Job:
-        """`job` must have been made for this provision's Python."""
+    @property
+    def import_path(self) -> tuple[str, ...]:
+        return (*self.late_path, *self.path)
+
+    @property
+    def watched_modules(self) -> dict[str, str]:
+        """The module of each package whose imported version matters."""
         installed = self.interpreter.distributions
         watched = {*(pin.name for pin in self.pins), *(need.name for need in self.needs if need.installed)}
-        return replace(
-            job,
-            import_path=(*self.late_path, *self.path),
-            late_path=self.late_path,
-            env={"PYTHONDONTWRITEBYTECODE": "1", **job.env},  # not even that goes into the user's environment
-            packages={
-                **job.packages,
-                **{name: installed[name].modules[0] for name in watched & installed.keys()},
-            },
-        )
+        return {name: installed[name].modules[0] for name in watched & installed.keys()}
 
     @property
     def _as_of(self) -> date | None:

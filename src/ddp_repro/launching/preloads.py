@@ -212,13 +212,3 @@ def _modules_named_in(pickled: bytes) -> Iterator[str]:
             if opcode.name == "STACK_GLOBAL":
                 yield str(module)
             module, name = name, memo[int(value or 0)] if opcode.name.endswith("BINGET") else value
-
-
-def files_run_by(parts: Sequence[str], folder: Path) -> Iterator[Path]:
-    for part in parts:
-        folder /= part
-        if (folder / "__init__.py").is_file():
-            yield folder / "__init__.py"
-        elif folder.with_suffix(".py").is_file():
-            yield folder.with_suffix(".py")
-            return

@@ -66,7 +66,8 @@ def warm_start(
 ) -> WarmStart | None:
     """None for a job that only a cold start runs faithfully."""
     measures_coverage = "COVERAGE_PROCESS_START" in env or "COVERAGE_PROCESS_CONFIG" in env
-    if servers is None or job.launcher == "torchrun" or job.private_network or measures_coverage:
+    isolated = job.private_network or job.prefix
+    if servers is None or job.launcher == "torchrun" or isolated or measures_coverage:
         return None
     libraries = preloadable(job, env)
     if libraries is None:

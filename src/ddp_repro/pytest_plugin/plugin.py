@@ -17,9 +17,9 @@ MARKER = "on_ranks"
 _RUNNER: pytest.StashKey[Runner] = pytest.StashKey()
 _WATCH: pytest.StashKey[FixtureWatch] = pytest.StashKey()
 _FIXTURES_OF_MARKED: pytest.StashKey[set[str]] = pytest.StashKey()
-TEST_TIMEOUT: pytest.StashKey[tuple[float, float]] = pytest.StashKey()
+_TIMER: pytest.StashKey[tuple[float, float]] = pytest.StashKey()
 """When pytest-timeout started the current test's timer, and its length."""
-NO_TIMEOUT = (0.0, math.inf)
+_NO_TIMER = (0.0, math.inf)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -57,7 +57,7 @@ def runner_of(config: pytest.Config) -> Runner:
         require_linux()
         from .runner import Runner
 
-        config.stash[_RUNNER] = Runner(config)
+        config.stash[_RUNNER] = Runner(config, timer=lambda: config.stash.get(_TIMER, _NO_TIMER))
     return config.stash[_RUNNER]
 
 
@@ -131,9 +131,9 @@ def pytest_runtest_makereport(
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_timeout_set_timer(item: pytest.Item, settings: Any) -> None:
-    item.config.stash[TEST_TIMEOUT] = (time.monotonic(), settings.timeout)
+    item.config.stash[_TIMER] = (time.monotonic(), settings.timeout)
 
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_timeout_cancel_timer(item: pytest.Item) -> None:
-    item.config.stash[TEST_TIMEOUT] = NO_TIMEOUT
+    item.config.stash[_TIMER] = _NO_TIMER

@@ -6,13 +6,15 @@ from typing import Any
 import pytest
 
 from ..catalogue.ranges import within
-from ..catalogue.record import Bug
+from ..catalogue.record import Bug, Launch
 from ..catalogue.symptoms import shows
 from ..catalogue.trial import Trial
 from ..catalogue.verdict import Verdict
 from ..environments.interpreter import inspect_python
 from ..environments.matrix import Environment, Matrix
 from ..outcomes.model import Outcome
+from ..running.options import JobOptions
+from ..running.subject import known_bug
 from .plugin import runner_of
 from .table import add_row
 
@@ -51,13 +53,13 @@ class Repro:
         __tracebackhide__ = True
         self.check(replace(case, workaround=True))
 
-    def run(self, *, workaround: bool = False, **launch: Any) -> Outcome:
+    def run(self, *, workaround: bool = False, **options: Any) -> Outcome:
         """Run the script with a launch of the test's own, for variants and properties."""
         __tracebackhide__ = True
         trial = Trial(self.bug, self.bug.case_names[0], workaround=workaround)
         if obstacle := self._obstacle(trial):
             pytest.skip(obstacle)
-        outcome = self._run(trial, **{"launcher": None, "nodes": None, "env": {}, "args": (), **launch})
+        outcome = self._run(trial, launch=Launch(), **options)
         if wrong := self._wrong_versions(outcome):
             pytest.fail(wrong, pytrace=False)
         return outcome
@@ -74,11 +76,13 @@ class Repro:
         if not self.is_affected:
             pytest.skip("these versions do not have the bug, so nothing fails")
 
-    def _run(self, trial: Trial, warm: bool | None = None, **launch: Any) -> Outcome:
+    def _run(
+        self, trial: Trial, warm: bool | None = None, launch: Launch | None = None, **options: Any
+    ) -> Outcome:
         __tracebackhide__ = True
         scratch = self._request.getfixturevalue("tmp_path_factory").mktemp(self.bug.id)
-        job = trial.job(scratch, python=self._setting.python, **launch)
-        return runner_of(self._request.config).run_job(job, warm)
+        given = JobOptions.from_keywords({**options, "python": self._setting.python, "cwd": scratch})
+        return runner_of(self._request.config).execute(known_bug(trial, given, launch), warm)
 
     def _judge(self, trial: Trial, outcome: Outcome) -> Verdict:
         wrong = self._wrong_versions(outcome)

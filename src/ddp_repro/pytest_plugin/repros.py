@@ -14,11 +14,14 @@ from ..catalogue.index import find_bug
 from ..catalogue.record import Bug
 from ..catalogue.trial import Trial
 from ..environments.gpus import gpu_count
-from ..environments.interpreter import inspect_python
+from ..environments.interpreter import find_python, inspect_python
 from ..environments.matrix import Environment, read_matrix
 from ..errors import UsageError
-from ..launching.job import find_python
+from ..running.building import make_job
+from ..running.options import JobOptions
+from ..running.subject import known_bug
 from .repro import Repro, Setting
+from .runner import must_share_gpu
 from .table import VerdictTable
 
 _SETTING: pytest.StashKey[Setting] = pytest.StashKey()
@@ -77,23 +80,24 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     try:
         bug = _bug_of(metafunc.definition.path)
         trials = [Trial(bug, name) for name in bug.case_names]
-        for trial in trials:
-            trial.job(bug.script.parent)  # a bad launch is a malformed record too
+        for trial in trials:  # a bad launch is a malformed record too
+            make_job(bug.script, known_bug(trial, JobOptions()).options)
     except UsageError as error:
         raise pytest.Collector.CollectError(str(error)) from None
     if "case" in metafunc.fixturenames:
         on_gpu = [form for trial in trials for form in _gpu_form(trial, metafunc.config)]
-        metafunc.parametrize("case", trials + on_gpu, ids=lambda trial: trial.name + "-gpu" * trial.gpu)
+        metafunc.parametrize(
+            "case", trials + on_gpu, ids=lambda trial: f"{trial.name}-gpu" if trial.gpu else trial.name
+        )
 
 
 def _gpu_form(trial: Trial, config: pytest.Config) -> Iterator[Trial]:
     """One that cannot run is left out, unless it was asked for: then it is a skip."""
     if trial.gpus_needed is None:
         return
-    too_few = gpu_count() < trial.gpus_needed
-    may_share = config.getoption("ddp_share_gpu")
-    if not too_few or may_share or config.getoption("ddp_gpu"):
-        yield replace(trial, gpu=True, share_gpu=too_few and may_share)
+    shared = must_share_gpu(config, trial.gpus_needed)
+    if shared or gpu_count() >= trial.gpus_needed or config.getoption("ddp_gpu"):
+        yield replace(trial, gpu=True, share_gpu=shared)
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:

@@ -3,34 +3,31 @@
 import sys
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import pytest
 
+from ..environments.gpus import gpu_count
 from ..errors import HarnessError, TooFewGPUs, UsageError
-from ..launching.job import Job, Target, make_job
+from ..launching.job import Target
 from ..launching.servers import Servers
 from ..outcomes.model import Error, Outcome
 from ..outcomes.report import headline, report
 from ..outcomes.terminal import without_control_codes
-from ..run import run
-from .plugin import NO_TIMEOUT, TEST_TIMEOUT
+from ..running.building import Placement
+from ..running.execute import execute
+from ..running.options import JobOptions
+from ..running.subject import Subject, own_program
 
 _LONGEST_LEAD = 5.0  # over pytest-timeout, to take stacks and end the ranks
 _REPORTS_SHOWN = 3
 
-_Finish = Callable[[Outcome], Outcome]
-
-
-def _unchanged(outcome: Outcome) -> Outcome:
-    return outcome
-
 
 class Runner:
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, timer: Callable[[], tuple[float, float]]) -> None:
         self._config = config
+        self._timer = timer
         self._servers = Servers()
         self._recent: deque[Outcome] = deque(maxlen=_REPORTS_SHOWN)
 
@@ -44,30 +41,25 @@ class Runner:
 
     def outcome_of(self, target: Target, *, warm: bool | None = None, **options: Any) -> Outcome:
         __tracebackhide__ = True
-        options.setdefault("python", self._config.getoption("ddp_python"))
         try:
-            job, finish = self._prepare_on_these_gpus(target, options)
+            given = JobOptions.from_keywords({"python": self._config.getoption("ddp_python"), **options})
+            if must_share_gpu(self._config, given.gpus_wanted):
+                given = replace(given, share_gpu=True)
+            return self.execute(own_program(target, given), warm)
         except TooFewGPUs as shortage:
             pytest.skip(str(shortage))
         except (UsageError, HarnessError) as error:
             raise error.with_traceback(None) from None  # pytest would print each frame's arguments
-        return self.run_job(job, warm, finish)
 
-    def _prepare_on_these_gpus(self, target: Target, options: dict[str, Any]) -> tuple[Job, _Finish]:
-        if self._config.getoption("ddp_share_gpu"):
-            with suppress(TooFewGPUs):
-                return _prepare(target, dict(options))
-            options = {**options, "share_gpu": True}
-        return _prepare(target, options)
-
-    def run_job(self, job: Job, warm: bool | None = None, finish: _Finish = _unchanged) -> Outcome:
+    def execute(self, subject: Subject, warm: bool | None = None) -> Outcome:
         __tracebackhide__ = True
         if warm is None:
             warm = not self._config.getoption("ddp_cold")
-        began, length = self._config.stash.get(TEST_TIMEOUT, NO_TIMEOUT)
+        began, length = self._timer()
         end_by = began + length - min(_LONGEST_LEAD, max(length / 4, min(1.5, length / 2)))
+        servers, placement = self._servers if warm else None, Placement(env=_coverage_variables())
         try:
-            outcome = finish(run(_with_coverage(job), self._servers if warm else None, end_by))
+            outcome = execute(subject, placement=placement, servers=servers, end_by=end_by)
         except HarnessError as error:
             raise error.with_traceback(None) from None
         self._recent.append(outcome)
@@ -89,15 +81,8 @@ class Runner:
         self._servers.close()
 
 
-def _prepare(target: Target, options: dict[str, Any]) -> tuple[Job, _Finish]:
-    if not options.get("pins"):
-        options.pop("pins", None)
-        return make_job(target, **options), _unchanged
-    from ..subject import own_program, with_provision
-
-    subject = own_program(target, options)
-    provision = subject.provide_for_one_run()
-    return subject.job(provision), lambda outcome: with_provision(outcome, provision, subject.pins)
+def must_share_gpu(config: pytest.Config, wanted: int) -> bool:
+    return bool(config.getoption("ddp_share_gpu")) and gpu_count() < wanted
 
 
 def pass_on_skip(outcome: Outcome) -> None:
@@ -116,10 +101,10 @@ def _is_pytests(error: Error, name: str) -> bool:
     return error.type == name and "OutcomeException" in error.bases
 
 
-def _with_coverage(job: Job) -> Job:
+def _coverage_variables() -> dict[str, str]:
     """Have the ranks measured too while coverage.py measures this process, as under pytest-cov."""
     coverage = sys.modules.get("coverage")
     current = coverage and hasattr(coverage, "Coverage") and coverage.Coverage.current()
     if not (current and hasattr(current.config, "serialize")):
-        return job
-    return replace(job, env={"COVERAGE_PROCESS_CONFIG": current.config.serialize(), **job.env})
+        return {}
+    return {"COVERAGE_PROCESS_CONFIG": current.config.serialize()}

@@ -17,9 +17,9 @@ import psutil
 from ..errors import HarnessError
 from ..inrank.ddp_inrank import HANDOVER_SOCKET, IMPORT_ROOT, RUN_FOLDER, WARM_TARGET
 from ..inrank.ddp_inrank.starting import wire
+from ..launching.servers import Server
+from ..launching.warm import WarmStart
 from ..watching.processes import Processes
-from .servers import Server
-from .warm import WarmStart
 
 _PATIENCE = 20.0
 

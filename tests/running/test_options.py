@@ -3,7 +3,8 @@ import threading
 import pytest
 
 from ddp_repro.errors import UsageError
-from ddp_repro.launching.job import make_job
+from ddp_repro.running.building import make_job
+from ddp_repro.running.options import JobOptions
 
 
 def function(*args):
@@ -34,19 +35,19 @@ def function(*args):
 )
 def test_bad_options_are_named(options, complaint):
     with pytest.raises(UsageError, match=complaint):
-        make_job(__file__, **options)
+        make_job(__file__, JobOptions(**options))
 
 
 def test_ranks_is_short_for_the_env_launcher():
-    job = make_job(__file__, ranks=3)
+    job = make_job(__file__, JobOptions(ranks=3))
     assert (job.launcher, job.nodes) == ("env", (3,))
 
 
 def test_a_lambda_is_refused():
     with pytest.raises(UsageError, match="top level of a module"):
-        make_job(lambda: None)
+        make_job(lambda: None, JobOptions())
 
 
 def test_an_argument_that_cannot_travel_is_named():
     with pytest.raises(UsageError, match=r"argument 1 \(lock\) cannot be sent"):
-        make_job(function, args=[1, threading.Lock()])
+        make_job(function, JobOptions(args=[1, threading.Lock()]))

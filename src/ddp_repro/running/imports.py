@@ -1,13 +1,12 @@
 """Which installed distributions a job's own source imports: another Python needs them installed afresh."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from ..environments.interpreter import Interpreter
 from ..launching.job import Job
-from ..launching.preloads import files_run_by
-from .interpreter import Interpreter
 
 
 def imported_distributions(job: Job, interpreter: Interpreter) -> set[str]:
@@ -18,7 +17,7 @@ def imported_distributions(job: Job, interpreter: Interpreter) -> set[str]:
     names = [f"{job.program[1]}.__main__"] if is_module else list(_imports(script))
     seen: set[Path] = set()
     for name in names:
-        for file in (file for folder in folders for file in files_run_by(name.split("."), folder)):
+        for file in (file for folder in folders for file in _files_run_by(name.split("."), folder)):
             # A package's modules reach each other by relative imports, so all of them count.
             files = set(file.parent.rglob("*.py") if file.name == "__init__.py" else [file]) - seen
             seen |= files
@@ -26,6 +25,16 @@ def imported_distributions(job: Job, interpreter: Interpreter) -> set[str]:
     tops = {name.partition(".")[0] for name in names}
     installed = interpreter.distributions.values()
     return {each.name for each in installed if not each.editable_folder and tops.intersection(each.modules)}
+
+
+def _files_run_by(parts: Sequence[str], folder: Path) -> Iterator[Path]:
+    for part in parts:
+        folder /= part
+        if (folder / "__init__.py").is_file():
+            yield folder / "__init__.py"
+        elif folder.with_suffix(".py").is_file():
+            yield folder.with_suffix(".py")
+            return
 
 
 def _imports(file: Path) -> Iterator[str]:

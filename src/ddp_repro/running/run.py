@@ -1,4 +1,4 @@
-"""Runs a job: the one flow behind the CLI and the fixture."""
+"""Starts a built job, watches it to its end, and tells the outcome."""
 
 import math
 import os
@@ -7,23 +7,23 @@ from contextlib import ExitStack
 from pathlib import Path
 from threading import Event
 
-from .errors import HarnessError
-from .inrank.ddp_inrank import INTACT, WARM_TARGET
-from .inrank.ddp_inrank.starting.handover import describe
-from .launching.folder import reserved_port, run_folder
-from .launching.job import Job
-from .launching.keepers import Keepers
-from .launching.launchers import Launch, plan
-from .launching.servers import Servers
-from .launching.variables import job_environment, observer_variables
-from .launching.warm import WarmStart, warm_start
-from .outcomes.model import Outcome
-from .outcomes.secrets import Secrets
-from .watching.conclusion import conclude
-from .watching.leftovers import collect_leftovers, remove_scratch
-from .watching.processes import Processes
-from .watching.threads import reading_variables
-from .watching.watch import Watch
+from ..errors import HarnessError
+from ..inrank.ddp_inrank import INTACT, WARM_TARGET
+from ..inrank.ddp_inrank.starting.handover import describe
+from ..launching.folder import reserved_port, run_folder
+from ..launching.job import Job
+from ..launching.launchers import Launch, plan
+from ..launching.servers import Servers
+from ..launching.variables import job_environment, observer_variables
+from ..launching.warm import WarmStart, warm_start
+from ..outcomes.model import Outcome
+from ..outcomes.secrets import Secrets
+from ..watching.conclusion import conclude
+from ..watching.leftovers import collect_leftovers, remove_scratch
+from ..watching.processes import Processes
+from ..watching.threads import reading_variables
+from .keepers import Keepers
+from .watch import Watch
 
 
 def run(
@@ -33,10 +33,6 @@ def run(
     interrupted: Event | None = None,
     next_job: Job | None = None,
 ) -> Outcome:
-    """Ranks start warm if there are `servers`, which meanwhile import for `next_job`.
-
-    `end_by` is a monotonic time that cuts the deadline short.
-    """
     started = time.monotonic()
     with run_folder(job.call) as folder, reserved_port() as port:
         launches = plan(job, port, folder)
@@ -66,7 +62,7 @@ def _request(job: Job, launch: Launch, index: int, folder: Path, warm: WarmStart
         **({WARM_TARGET: warm.target} if warm else {}),
     }
     return {
-        **describe(launch.argv, []),
+        **describe([*job.prefix, *launch.argv], []),
         "env": env,
         "cwd": str(job.cwd),
         "private_network": job.private_network,

@@ -7,15 +7,15 @@ from threading import Event
 
 from ..inrank.ddp_inrank import EVENTS
 from ..launching.job import Job
-from ..launching.keepers import Keepers
-from .conclusion import Ending
-from .detector import Detector
-from .events import EventReader
-from .failures import fails_the_job, is_beyond_repair
-from .leftovers import trim_outputs
-from .processes import Processes
-from .pulse import Pulse
-from .threads import threads_of
+from ..watching.conclusion import Ending
+from ..watching.detector import Detector
+from ..watching.events import EventReader
+from ..watching.failures import fails_the_job, is_beyond_repair
+from ..watching.leftovers import trim_outputs
+from ..watching.processes import Processes
+from ..watching.pulse import Pulse
+from ..watching.threads import threads_of
+from .keepers import Keepers
 
 _TICK = 0.1
 _LONGEST_SERVER_START = 120.0

@@ -1,0 +1,121 @@
+"""Builds the Job: the only place that does, and nothing changes it afterwards."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..environments.gpus import gpu_shortage
+from ..environments.interpreter import find_python
+from ..errors import TooFewGPUs, UsageError
+from ..launching.calls import prepare_call
+from ..launching.job import Job, Target
+from .options import JobOptions
+
+if TYPE_CHECKING:
+    from ..environments.provision import Provision
+
+DEFAULT_TIMEOUT = 300.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Placement:
+    """What the harness chooses for one run, as opposed to the user's options."""
+
+    folder: Path | None = None
+    script: Target | None = None
+    """In place of the target: its copy, say."""
+    import_path: tuple[str, ...] | None = None
+    """In place of the provision's."""
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The options' own variables win over these."""
+    prefix: tuple[str, ...] = ()
+    """A command that each started process runs under. The job then starts cold."""
+    private_network: bool = False
+
+
+IN_PLACE = Placement()
+
+
+def make_job(
+    target: Target,
+    options: JobOptions,
+    placement: Placement = IN_PLACE,
+    provision: Provision | None = None,
+    modules: Mapping[str, str] | None = None,
+) -> Job:
+    target = placement.script or target
+    folder = Path(placement.folder or options.cwd or os.getcwd()).absolute()
+    if not folder.is_dir():
+        raise UsageError(f"no folder at {folder}")
+    python = find_python(provision.base.python if provision else options.python)
+    launcher, nodes = options.launcher_and_nodes(for_function=callable(target))
+    call = None
+    if callable(target):
+        # Under the script launcher the function makes its own ranks, as Trainer.fit does.
+        backend = None if launcher == "script" else options.backend
+        call = prepare_call(target, options.args, options.kwargs or {}, backend, python)
+        program = call.program
+    elif options.backend == "nccl" or options.kwargs:
+        name = "kwargs" if options.kwargs else "backend"
+        raise UsageError(f"{name} is for functions: a script takes only args")
+    else:
+        program = _program(os.fspath(target), folder, python)
+    if shortage := gpu_shortage(options.gpus_wanted, options.share_gpu):
+        raise TooFewGPUs(f"the job {shortage}")
+    provided = provision.import_path if provision else ()
+    untouched = {"PYTHONDONTWRITEBYTECODE": "1"} if provision else {}  # the user's environment stays as it is
+    return Job(
+        program=program,
+        args=() if call else tuple(map(_command_text, options.args)),
+        call=call,
+        launcher=launcher,
+        nodes=nodes,
+        env=_variables({**untouched, **placement.env, **(options.env or {})}),
+        timeout=options.timeout or DEFAULT_TIMEOUT,
+        python=python,
+        cwd=folder,
+        packages=modules or {},
+        import_path=provided if placement.import_path is None else placement.import_path,
+        late_path=provision.late_path if provision else (),
+        prefix=placement.prefix,
+        private_network=placement.private_network,
+        share_gpu=options.share_gpu,
+    )
+
+
+def _program(target: str, folder: Path, python: str) -> tuple[str, ...]:
+    if target.startswith("-m "):
+        module = target[3:].strip()
+        if not all(part.isidentifier() for part in module.split(".")):
+            raise UsageError(f"{module!r} is not a module name")
+        return ("-m", module)
+    if (folder / target).is_file():
+        return (f"./{target}" if target.startswith("-") else target,)
+    if console_script := find_console_script(target, python):
+        return (console_script,)
+    raise UsageError(f"no script at {target}")
+
+
+def find_console_script(name: str, python: str) -> str | None:
+    path = Path(python).parent / name
+    if os.sep in name or not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return str(path) if file.read(2) == b"#!" else None
+
+
+def _variables(env: Mapping[str, object]) -> dict[str, str | None]:
+    for name in env:
+        if not name or "=" in _command_text(name):
+            raise UsageError(f"{name!r} is not the name of an environment variable")
+    return {name: None if value is None else _command_text(value) for name, value in env.items()}
+
+
+def _command_text(value: object) -> str:
+    if "\0" in str(value):
+        raise UsageError("an argument or variable holds a NUL character")
+    return str(value)
