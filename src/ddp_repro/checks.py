@@ -68,4 +68,4 @@ def _from_every_rank(value: Any) -> list[Any]:
 
 
 def _some(items: list[Any]) -> str:
-    return ", ".join(map(str, items[:_NAMED])) + ", ..." * (len(items) > _NAMED)
+    return ", ".join(map(str, items[:_NAMED])) + (", ..." if len(items) > _NAMED else "")

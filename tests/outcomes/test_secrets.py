@@ -175,10 +175,11 @@ def test_code_and_prose_about_secrets_stay(text):
 
 
 def test_a_process_tells_of_the_secrets_that_only_it_has(tmp_path):
-    tells = "import sys; from ddp_inrank import secrets; secrets.tell(sys.argv[1])"
+    tells = "import sys; from ddp_inrank.observing import secrets; secrets.tell(sys.argv[1])"
     command = [sys.executable, "-c", tells, tmp_path, "--api-key", "from-argument"]
     subprocess.run(command, env={"PYTHONPATH": IMPORT_ROOT, "HF_TOKEN": "from-variable"}, check=True)
-    secrets = Secrets().with_those_told(tmp_path)
+    secrets = Secrets()
+    secrets.take_in(tmp_path)
     assert secrets.hide("from-argument from-variable") == "<api-key> <HF_TOKEN>"
     assert list(tmp_path.iterdir()) == []
 

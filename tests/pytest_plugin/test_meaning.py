@@ -13,7 +13,7 @@ import torch
 import torch.distributed as dist
 
 from ddp_repro.errors import UsageError
-from ddp_repro.inrank.ddp_inrank.call import nccl_options
+from ddp_repro.inrank.ddp_inrank.calling.call import nccl_options
 
 SUITE = Path(__file__).parent / "suite"
 INI = """

@@ -3,8 +3,10 @@ import threading
 import pytest
 
 from ddp_repro.errors import UsageError
+from ddp_repro.outcomes.model import Outcome
 from ddp_repro.running.building import make_job
 from ddp_repro.running.options import JobOptions
+from ddp_repro.running.subject import named_on_command_line
 
 
 def function(*args):
@@ -51,3 +53,23 @@ def test_a_lambda_is_refused():
 def test_an_argument_that_cannot_travel_is_named():
     with pytest.raises(UsageError, match=r"argument 1 \(lock\) cannot be sent"):
         make_job(function, JobOptions(args=[1, threading.Lock()]))
+
+
+def test_an_unknown_option_is_named(ddp):
+    with pytest.raises(UsageError, match="unknown option 'rnaks': did you mean ranks"):
+        ddp.run(function, rnaks=2)
+
+
+@pytest.mark.parametrize(
+    ("options", "is_judged"),
+    [
+        ({}, True),
+        ({"timeout": 5}, True),
+        ({"ranks": 3}, False),
+        ({"env": {"A": 1}}, False),
+        ({"args": ["-x"]}, False),
+    ],
+)
+def test_a_record_judges_only_its_own_launch(options, is_judged):
+    subject = named_on_command_line("cpu_tensor_sync_dist", JobOptions(**options), None)
+    assert (subject.verdict(Outcome(status="passed", seconds=1)) is not None) == is_judged

@@ -94,7 +94,7 @@ def test_helpers_that_cannot_free_a_rank_do_not_hide_a_deadlock(ddp, script, gro
 
 
 def test_where_memory_cannot_be_read_the_ranks_answer_themselves(ddp, group_script, monkeypatch):
-    monkeypatch.setattr("ddp_repro.watching.threads.can_read_children", lambda: False)
+    monkeypatch.setattr("ddp_repro.launching.variables.can_read_children", lambda: False)
     job = group_script("""
         print(len(sys._current_frames()))
         batches = iter(torch.utils.data.DataLoader(['x' * 100_000] * 9, num_workers=1)); next(batches)

@@ -1,10 +1,10 @@
 import pytest
 
 from ddp_repro.outcomes.model import Frame
-from ddp_repro.watching.events import Meeting, Thread, Wait
+from ddp_repro.watching.events import Arrival, Thread, Wait
 from ddp_repro.watching.process import Creation, Process
 from ddp_repro.watching.roles import Role
-from ddp_repro.watching.stuck import Activity, Moment, Wakers, standing, stood_still
+from ddp_repro.watching.stuck import Activity, Moment, Wakers, how_it_waits, stood_still
 
 IN_TORCH = (Frame("/env/site-packages/torch/distributed/distributed_c10d.py", 1, "recv"),)
 IN_THREADING = (Frame("/usr/lib/python3.11/threading.py", 1, "wait"),)
@@ -24,13 +24,13 @@ def wakers(pid, wait, stack):
     return by_descriptor.get(wait.fds) if wait.on != "sleep" else None
 
 
-def standing_of(*threads, peers=(), backend="gloo", **facts):
+def waiting_of(*threads, peers=(), backend="gloo", **facts):
     process = Process(1, backend=backend, threads=threads, **facts)
-    return standing(process, Moment(0, 60, [process, *peers], EVERYONE, wakers))
+    return how_it_waits(process, Moment(0, 60, [process, *peers], EVERYONE, wakers))
 
 
 def role_of(thread, main=IN_A_COLLECTIVE, **facts):
-    found = standing_of(*([thread] if thread.id == 1 else [main, thread]), **facts)
+    found = waiting_of(*([thread] if thread.id == 1 else [main, thread]), **facts)
     return found and found.roles[thread.id]
 
 
@@ -78,9 +78,9 @@ def test_a_librarys_thread_matters_while_the_job_could_be_waiting_for_it():
 
 def test_a_process_matters_if_the_jobs_code_could_hear_from_it():
     reading = Wait("transfer", fds=TO_A_HELPER)
-    assert standing_of(IN_A_COLLECTIVE).awaits == set()
-    assert standing_of(IN_A_COLLECTIVE, Thread(2, IN_A_PACKAGE, reading)).awaits == set()
-    assert standing_of(IN_A_COLLECTIVE, Thread(2, IN_THREADING, reading)).awaits == {7}
+    assert waiting_of(IN_A_COLLECTIVE).awaits == set()
+    assert waiting_of(IN_A_COLLECTIVE, Thread(2, IN_A_PACKAGE, reading)).awaits == set()
+    assert waiting_of(IN_A_COLLECTIVE, Thread(2, IN_THREADING, reading)).awaits == {7}
 
 
 def test_a_handler_leaves_doubt_only_where_it_could_run():
@@ -90,11 +90,11 @@ def test_a_handler_leaves_doubt_only_where_it_could_run():
 
 def test_a_rendezvous_is_in_vain_only_while_a_rank_is_absent():
     def role(expires, *peers):
-        facts = {"creating": creating(expires), "at_meeting": True, "meeting": Meeting(1, 0, 2, expires)}
+        facts = {"creating": creating(expires), "at_rendezvous": True, "arrival": Arrival(1, 0, 2, expires)}
         return role_of(Thread(1, IN_TORCH, Wait("sleep")), peers=peers, **facts)
 
     assert role(1800) is Role.IDLE
-    assert role(1800, Process(2, meeting=Meeting(1, 1, 2, 1800))) is None  # it is only backing off
+    assert role(1800, Process(2, arrival=Arrival(1, 1, 2, 1800))) is None  # it is only backing off
     assert role(59) is None
 
 

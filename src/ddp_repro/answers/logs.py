@@ -39,7 +39,9 @@ class _Stream:
 
     def read(self, line: str) -> Iterator[Trace]:
         boxed = line.strip(" │|") if line.endswith(("│", "|")) else ""
-        frames = _FRAME.findall(line) or _WRAPPED_FRAME.findall(f"{self.last_in_box} {boxed}" * bool(boxed))
+        frames = _FRAME.findall(line) or _WRAPPED_FRAME.findall(
+            f"{self.last_in_box} {boxed}" if boxed else ""
+        )
         self.last_in_box = boxed
         if "(most recent call last)" in line:
             yield from self.flush()

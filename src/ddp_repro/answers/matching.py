@@ -7,15 +7,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..catalogue.index import all_bugs
 from ..catalogue.ranges import known, with_lightning, within
 from ..catalogue.record import Bug, Symptom
 from ..catalogue.symptoms import functions_of, in_order
-
-if TYPE_CHECKING:
-    from ..outcomes.model import Outcome
+from ..outcomes.model import Outcome
 
 _INNERMOST = 2
 _ENDS_A_WAIT = re.compile(r"KeyboardInterrupt|timed out|timeout", re.IGNORECASE)
@@ -112,7 +110,7 @@ def match(traces: Iterable[Trace], bugs: Sequence[Bug], versions: Mapping[str, s
     return list({bug.id: bug for score, bug in scored if score[0] == scored[0][0][0]}.values())
 
 
-def match_outcome(outcome: "Outcome") -> list[Bug]:
+def match_outcome(outcome: Outcome) -> list[Bug]:
     if outcome.status == "passed" or (outcome.status == "running" and outcome.still_for < _LONG_ENOUGH_STILL):
         return []
     versions = with_lightning(outcome.versions)
@@ -120,7 +118,7 @@ def match_outcome(outcome: "Outcome") -> list[Bug]:
     return match(_traces_of(outcome), used, versions)
 
 
-def _traces_of(outcome: "Outcome") -> Iterator[Trace]:
+def _traces_of(outcome: Outcome) -> Iterator[Trace]:
     for rank in (*outcome.ranks, *outcome.launchers):
         if rank.error and not rank.echo and rank.error.stack:
             yield Trace(tuple(functions_of(rank.error)), rank.error.type, rank.error.message)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
@@ -23,11 +23,10 @@ class _Stretch(NamedTuple):
     runs: list[Run]
 
 
-@dataclass
-class _Row:
+class _Row(NamedTuple):
     bug: Bug
     case: str
-    cells: dict[str, _Stretch] = field(default_factory=dict)
+    cells: dict[str, _Stretch]
 
 
 @dataclass
@@ -68,7 +67,7 @@ def render_page(bugs: Sequence[Bug]) -> str:
 
 def _row(bug: Bug, name: str, package: str, stretches: Sequence[_Stretch]) -> _Row:
     """A release that was run with several companions shows the worst of those runs."""
-    row = _Row(bug, name)
+    row = _Row(bug, name, {})
     for stretch in sorted(stretches, key=lambda stretch: _WORST_FIRST.index(stretch.runs[0].result)):
         for run in stretch.runs:
             if (run.case, run.package) == (name, package):

@@ -8,7 +8,7 @@ from ..catalogue.results import Run, read_runs, stretches_of
 
 
 def labels(bug: Bug) -> str:
-    return ", ".join([*bug.kinds, *["pitfall"] * bug.record.pitfall])
+    return ", ".join([*bug.kinds, "pitfall"] if bug.record.pitfall else bug.kinds)
 
 
 def headline(bug: Bug) -> str:
@@ -69,4 +69,4 @@ def tell_stretch(stretch: Sequence[Run]) -> str:
     """Every release is named: those in between may not have been run."""
     companions = ", ".join(f"{name} {version}" for name, version in stretch[0].companions.items())
     releases = " ".join(run.release for run in stretch)
-    return f"{stretch[0].package} {releases}" + f", with {companions}" * bool(companions)
+    return f"{stretch[0].package} {releases}" + (f", with {companions}" if companions else "")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..catalogue.record import Bug, silent_first
 from ..catalogue.results import read_runs
-from .standing import Standing, standing
+from .exposure import Exposure, exposure
 from .text import advice, headline
 
 CHANGES = ("introduced", "unmeasured", "remaining", "fixed")
@@ -21,8 +21,8 @@ _BY_STATES = {
 
 class CaseChange(NamedTuple):
     name: str
-    before: Standing
-    after: Standing
+    before: Exposure
+    after: Exposure
 
     @property
     def change(self) -> str | None:
@@ -47,7 +47,7 @@ class Entry:
     @property
     def notes(self) -> Iterator[str]:
         for case in self.cases:
-            which = f"case {case.name}: " * (len(self.bug.case_names) > 1)
+            which = f"case {case.name}: " if len(self.bug.case_names) > 1 else ""
             if case.change == "unmeasured":
                 sides = {"before": case.before, "after": case.after}
                 known = (side.reason or f"{side.state} {when}" for when, side in sides.items())
@@ -57,7 +57,7 @@ class Entry:
         runs = [side.run for case in self.cases for side in (case.before, case.after) if side.run]
         companions = sorted({f"{name} {version}" for run in runs for name, version in run.companions.items()})
         if self.conditions and companions:
-            stand_in = " and a stand-in" * bool(self.bug.record.stand_in)
+            stand_in = " and a stand-in" if self.bug.record.stand_in else ""
             yield f"for {', '.join(self.conditions)}; run with {', '.join(companions)}{stand_in}"
 
 
@@ -79,7 +79,7 @@ def compare(bugs: Sequence[Bug], before: Mapping[str, str], after: Mapping[str, 
     for bug in silent_first(bugs):
         runs = read_runs(bug)
         cases = [
-            CaseChange(name, standing(bug, name, runs, before), standing(bug, name, runs, after))
+            CaseChange(name, exposure(bug, name, runs, before), exposure(bug, name, runs, after))
             for name in bug.case_names
             if any(case.package in before for case in bug.cases_named(name))
         ]

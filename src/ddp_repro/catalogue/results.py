@@ -113,7 +113,7 @@ def measured_range(runs: Iterable[Run]) -> str | None:
     if not showing:
         return None
     first, last = showing[0], showing[-1]
-    bounds = [f">={judged[first].release}"] * (first > 0)
+    bounds = [f">={judged[first].release}"] if first else []
     bounds += (f"<{run.release}" for run in judged[last + 1 :][:1])
     bounds += (f"!={run.release}" for run in judged[first:last] if run.result == "absent")
     return ",".join(bounds)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from ..outcomes.model import Error, Outcome
+from ..outcomes.model import Error, Outcome, is_nccl
 from .record import Symptom
 
 _QUOTED_FRAME = re.compile(r'^\s*File ".*", line \d+, in (\S+)', re.MULTILINE)
@@ -18,7 +18,7 @@ def shows(outcome: Outcome, symptom: Symptom) -> bool:
 
 def _ranks_wait(outcome: Outcome, waits: Mapping[int, Sequence[str]]) -> bool:
     # On nccl, only the deadline ends a deadlock.
-    on_nccl = any("nccl" in (rank.backend or "") for rank in outcome.ranks)
+    on_nccl = any(is_nccl(rank.backend) for rank in outcome.ranks)
     if not (outcome.status == "hung" or (outcome.status == "timed_out" and on_nccl)):
         return False
     stacks = {rank.rank: rank.stack for rank in outcome.ranks if rank.status != "passed"}

@@ -15,12 +15,12 @@ from ..running.options import Flag, JobOptions
 if TYPE_CHECKING:
     from ..running.subject import Subject
 
-Command = Callable[..., Any]
+Callback = Callable[..., Any]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
-def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+def together(*decorators: Callable[[Callback], Callback]) -> Callable[[Callback], Callback]:
     return lambda command: functools.reduce(
         lambda inner, decorate: decorate(inner), reversed(decorators), command
     )
@@ -29,7 +29,7 @@ def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
 _FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(JobOptions) if each.metadata}
 
 
-def _click_option(name: str, flag: Flag) -> Callable[[Command], Command]:
+def _click_option(name: str, flag: Flag) -> Callable[[Callback], Callback]:
     word, _, value = flag.usage.partition(" ")
     if not value:
         return click.option(word, name, is_flag=True, default=None, help=flag.help)

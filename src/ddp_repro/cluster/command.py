@@ -17,10 +17,9 @@ from ..errors import HarnessError
 from ..inrank.ddp_inrank import IMPORT_ROOT, WATCHED
 from ..inrank.ddp_inrank.starting import before_exec
 from ..inrank.ddp_inrank.starting.handover import die_by
-from ..inrank.ddp_inrank.starting.keeper import adopt_orphans
+from ..inrank.ddp_inrank.starting.keeper import adopt_orphans, reap
 from ..launching.folder import run_folder
 from ..launching.variables import observer_variables
-from ..watching.threads import reading_variables
 from .place import find_place
 from .scratch import Scratch
 from .watcher import LAST_WORDS, Exit, Signalled, Watcher, complain
@@ -62,13 +61,7 @@ def watch(command: Sequence[str], shared: Path, end_hung: float | None) -> int:
 
 def _start(command: Sequence[str], folder: Path) -> subprocess.Popen[bytes]:
     path = os.pathsep.join(filter(None, [IMPORT_ROOT, os.environ.get("PYTHONPATH")]))
-    env = {
-        **os.environ,
-        **observer_variables(folder, 0, {}),
-        **reading_variables(),
-        WATCHED: "1",
-        "PYTHONPATH": path,
-    }
+    env = {**os.environ, **observer_variables(folder, 0, {}), WATCHED: "1", "PYTHONPATH": path}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
 
@@ -106,11 +99,9 @@ def _stand_for(pid: int, watcher: Watcher, witness: "_Witness") -> int:
 
 
 def _reap(watcher: Watcher) -> dict[int, int]:
-    codes = {}
-    with suppress(ChildProcessError):
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            codes[ended[0]] = os.waitstatus_to_exitcode(ended[1])
-            watcher.news.put(Exit(ended[0], codes[ended[0]], time.monotonic()))
+    codes = dict(reap())
+    for pid, code in codes.items():
+        watcher.news.put(Exit(pid, code, time.monotonic()))
     return codes
 
 

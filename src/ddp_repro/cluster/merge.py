@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from ..outcomes.blame import find_cause
 from ..outcomes.model import Outcome, Rank, Status
 from ..outcomes.phrases import name_nodes, name_ranks
+from ..outcomes.report import PrintableOutcome
 from .attempts import end_of, latest_attempt, on_one_clock
 from .place import expand_node_list
 from .view import HEARTBEAT, View
@@ -55,7 +56,7 @@ def merge(every_view: Sequence[View], now: float) -> Outcome:
         notes.append(f"no watcher reports {name_ranks(unseen)}")
     if len(every_view) > len(views):
         notes.append(f"left out: {len(every_view) - len(views)} of the views, from earlier jobs")
-    return Outcome(
+    return PrintableOutcome(
         status=status,
         seconds=round(max(map(end_of, views)) - start, 3),
         cause=cause,
@@ -103,7 +104,7 @@ def _missing_nodes(views: Sequence[View]) -> list[str]:
         return absent
     count, indexes = max(place.node_count or 0 for place in places), {place.node_index for place in places}
     if None in indexes:
-        return [f"{count - len(views)} of {count} nodes"] * (count > len(views))
+        return [f"{count - len(views)} of {count} nodes"] if count > len(views) else []
     return [f"node {index}" for index in range(count) if index not in indexes]
 
 

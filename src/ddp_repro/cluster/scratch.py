@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from ..inrank.ddp_inrank import EVENTS
@@ -19,11 +20,8 @@ class Scratch:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._log = (folder / EVENTS).open("rb", buffering=0)
-        self._reader = EventReader(self._log)
+        self.events = EventReader(self._log)
         self._next_tidying = 0.0
-
-    def events(self) -> EventReader:
-        return self._reader
 
     def tidy(self, processes: Processes) -> None:
         """Every DataLoader worker of every epoch leaves events and files."""
@@ -31,7 +29,7 @@ class Scratch:
         if time.monotonic() < self._next_tidying and not is_full:
             return
         self._next_tidying = time.monotonic() + _BETWEEN_TIDYINGS
-        try:
+        with suppress(OSError):  # the disk is full, or a cleaner of old files was here
             if is_full:
                 self._renew_log(processes)
             files = [file for file in self.folder.iterdir() if file.name.partition(".")[0].isdecimal()]
@@ -44,14 +42,11 @@ class Scratch:
             for file in files:
                 if file.name.partition(".")[0] not in wanted:
                     file.unlink()
-        except OSError:  # the disk is full, or a cleaner of old files was here
-            pass
 
     def _renew_log(self, processes: Processes) -> None:
         fresh = (self.folder / f"{EVENTS}.new").open("wb+", buffering=0)
         os.replace(fresh.name, self.folder / EVENTS)
         time.sleep(0.2)  # for a writer that has just opened the old one
-        for event in self._reader.new_events():
-            processes.apply(event)
+        processes.read(self.events)
         self._log.close()
-        self._log, self._reader = fresh, EventReader(fresh)
+        self._log, self.events = fresh, EventReader(fresh)

@@ -14,16 +14,16 @@ import psutil
 from msgspec.structs import replace
 
 from ..errors import UsageError
-from ..launching.launchers import Launch
-from ..outcomes.model import Outcome
+from ..launching.launchers import Command
+from ..outcomes.model import Outcome, is_nccl
 from ..outcomes.secrets import Secrets
 from ..watching.conclusion import Ending, conclude
 from ..watching.detector import Detector
 from ..watching.failures import LONGEST_DEATH
 from ..watching.leftovers import collect_leftovers
 from ..watching.processes import Processes
-from ..watching.pulse import Pulse
-from ..watching.threads import threads_of
+from ..watching.threads import look_at_threads
+from ..watching.tracker import Tracker
 from .attempts import latest_attempt, on_one_clock
 from .merge import END_HUNG, SHORTEST_HANG, hung_for
 from .place import Place
@@ -59,7 +59,7 @@ class Watcher:
         self._processes = Processes(1)
         self._processes.kept(root, 0, warm=False, proxy=0)
         self._root = next(iter(self._processes))
-        self._pulse = Pulse(scratch.folder, self._processes)
+        self._tracker = Tracker(scratch.folder, self._processes)
         self.detector = Detector(scratch.folder, self._processes)
         self._started = self._stacks_since = time.monotonic()
         self._recent: deque[View] = deque([View(place=place, seconds=0.0)], maxlen=8)
@@ -73,7 +73,7 @@ class Watcher:
     def follow(self) -> None:
         while True:
             self._take_news()
-            quiet = self._pulse.take(self._scratch.events())
+            quiet = self._tracker.update(self._scratch.events)
             now, left_at = time.monotonic(), self._root.ended_at
             over = left_at is not None and (self._processes.all_ended or now > left_at + LAST_WORDS)
             if self._before_signal and self._age > self._before_signal.seconds + LONGEST_DEATH:
@@ -111,7 +111,7 @@ class Watcher:
 
     def _look(self, quiet: bool) -> View:
         processes = self._processes
-        if quiet and not any(process.uses_nccl for process in processes):
+        if quiet and not any(is_nccl(process.backend) for process in processes):
             self.detector.look([os.getpid()], _HORIZON)
         else:
             self.detector.reset()
@@ -122,19 +122,17 @@ class Watcher:
         if self._age >= self._next_stacks:
             self._next_stacks = self._age + _BETWEEN_STACKS
             for process in processes.running():
-                threads_of(process.pid, process, self._scratch.folder, patience=0.5)
-        collect_leftovers(
-            self._scratch.folder, processes, self._secrets.with_those_told(self._scratch.folder)
-        )
+                look_at_threads(process, self._scratch.folder, patience=0.5)
+        collect_leftovers(self._scratch.folder, processes, self._secrets)
         only_launches = self._place.is_torchrun or any(p.is_rank and not p.is_root for p in processes)
-        launch = Launch([], {}, self._place.task or 0, is_rank=not only_launches)
+        command = Command([], {}, self._place.task or 0, is_rank=not only_launches)
         ending = Ending("ended" if processes.all_ended else "cut_short", time.monotonic())
-        outcome = conclude(processes, [launch], None, ending, self._started)
+        outcome = conclude(processes, [command], None, ending, self._started)
         stacks, last = [each.stack for each in outcome.ranks or outcome.launchers], self._recent[-1]
         if stacks != [each.stack for each in last.ranks or last.launchers] or not any(stacks):
             self._stacks_since = ending.time
         joins = [process.joined_at - self._started for process in processes if process.joined_at]
-        sizes = [p.world_size or (p.meeting.world_size if p.meeting else 0) for p in processes if p.is_rank]
+        sizes = [p.world_size or (p.arrival.world_size if p.arrival else 0) for p in processes if p.is_rank]
         view = View(
             place=self._place,
             seconds=self._age,

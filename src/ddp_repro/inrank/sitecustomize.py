@@ -33,9 +33,9 @@ if ddp_inrank.WARM_TARGET in os.environ:
 
     handover.offer()
 if ddp_inrank.RUN_FOLDER in os.environ:
-    from ddp_inrank.observing import observer
+    from ddp_inrank.starting import hooks
 
-    observer.install()
-    observer.start()
+    hooks.install()
+    hooks.start()
     _forget_imports(but_for=_imported_before)
 _run_hidden_sitecustomize()

@@ -4,19 +4,12 @@ import ast
 import functools
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import NamedTuple
 
 from .job import Job
-from .sources import Sources, packages_around, parse
+from .sources import Sources, imports_in, packages_around, parse
 
 _CHANGING_METHODS = ("pop", "setdefault", "update")
 _CHANGING_FUNCTIONS = ("delenv", "putenv", "setenv", "unsetenv")
-
-
-class _Summary(NamedTuple):
-    variables: frozenset[str]
-    imports: frozenset[tuple[str, int]]
-    """Each name, and the number of dots before it."""
 
 
 def assigned_variables(job: Job, env: Mapping[str, str]) -> list[str]:
@@ -32,9 +25,9 @@ def assigned_variables(job: Job, env: Mapping[str, str]) -> list[str]:
     while files:
         file = files.pop()
         with suppress(OSError, SyntaxError, ValueError, RecursionError, IndexError):
-            summary = _summarize(file.read_bytes() if file.suffix != ".so" else b"")
-            variables |= summary.variables
-            for name, level in summary.imports:
+            changed, imports = _summarize(file.read_bytes() if file.suffix != ".so" else b"")
+            variables |= changed
+            for name, level in imports:
                 folders = [file.parents[level - 1]] if level else sources.own_folders
                 imported = set(sources.files(name, folders)) - seen
                 seen |= imported
@@ -43,20 +36,13 @@ def assigned_variables(job: Job, env: Mapping[str, str]) -> list[str]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _summarize(source: bytes) -> _Summary:
+def _summarize(source: bytes) -> tuple[set[str], set[tuple[str, int]]]:
+    """The variables that it may change, and its imports."""
     tree = parse(source)
-    variables: set[str] = set()
-    imports: set[tuple[str, int]] = set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            imports.update((alias.name, 0) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            imports.update((f"{node.module or ''}.{alias.name}", node.level) for alias in node.names)
-        elif _changes_environment(node):
-            # Where the name is computed, it can be any that the file spells out.
-            variables.update(set(_names_in(node)) or _names_in(tree))
-    own = (each for each in imports if each[0].partition(".")[0] != "ddp_repro")
-    return _Summary(frozenset(variables), frozenset(own))
+    changes = filter(_changes_environment, ast.walk(tree))
+    # Where the name is computed, it can be any that the file spells out.
+    variables = {name for node in changes for name in set(_names_in(node)) or _names_in(tree)}
+    return variables, {each for each in imports_in(tree) if each[0].partition(".")[0] != "ddp_repro"}
 
 
 def _changes_environment(node: ast.AST) -> bool:

@@ -25,7 +25,7 @@ class Call:
     """The folders that this process searches ahead of the standard library."""
     payload: bytes
     uses_pytest: bool
-    program: tuple[str, ...] = ("-m", "ddp_inrank.call")
+    program: tuple[str, ...] = ("-m", "ddp_inrank.calling.call")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import shutil
 import socket
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ..errors import HarnessError
@@ -21,10 +21,10 @@ _fallocate = ctypes.CDLL(None).fallocate
 
 @contextmanager
 def run_folder(call: Call | None) -> Iterator[Path]:
-    folder = None
-    try:
+    with ExitStack() as cleanup:
         try:
             folder = Path(tempfile.mkdtemp(prefix="ddp-repro-")).resolve()
+            cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
             (folder / INTACT).touch()
             (folder / CALL).write_bytes(call.payload if call else b"-")  # also finds a disk that is full
             (folder / EVENTS).touch()
@@ -33,9 +33,6 @@ def run_folder(call: Call | None) -> Iterator[Path]:
         except OSError as error:
             raise HarnessError(f"cannot make a temporary folder ({error.strerror}): set TMPDIR") from None
         yield folder
-    finally:
-        if folder:
-            shutil.rmtree(folder, ignore_errors=True)
 
 
 def discard_range(file: Path, start: int, end: int) -> None:

@@ -29,6 +29,4 @@ class Job:
     """Folders to import from, ahead of all others."""
     late_path: tuple[str, ...] = ()
     """Those of them that change from job to job, and so get a branch of their own in a warm server."""
-    prefix: tuple[str, ...] = ()
     private_network: bool = False
-    share_gpu: bool = False

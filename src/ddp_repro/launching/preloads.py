@@ -68,7 +68,7 @@ class _Reader:
         self._scopes: dict[tuple[Path, bool], Scope] = {}
 
     def read_call(self, call: Call) -> None:
-        """Follows `ddp_inrank.call`: conftests, the module, the arguments, the group, the function."""
+        """Follows `calling/call.py`: conftests, the module, the arguments, the group, the function."""
         if call.uses_pytest:  # for assertion detail, whatever the file imports
             self.found.add("pytest")
         payload = pickle.loads(call.payload)

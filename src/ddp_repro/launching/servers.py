@@ -51,7 +51,7 @@ class Servers:
             if server is None and len(self._servers) == MOST_SERVERS:
                 self._retire(sorted(self._idle(), key=lambda s: s.last_used)[:1])
             if server is None and len(self._servers) < MOST_SERVERS:
-                server = _start(python, env, traits)
+                server = Server(python, env, traits, *start_helper([python, _MAIN], env))
                 self._servers.append(server)
             if server:
                 server.leased, server.last_used = True, time.monotonic()
@@ -96,11 +96,12 @@ def _path_for_torch(env: Mapping[str, str]) -> str:
     return os.pathsep.join([IMPORT_ROOT, *own])
 
 
-def _start(python: str, env: dict[str, str], traits: tuple[object, ...]) -> Server:
+def start_helper(argv: list[str], env: Mapping[str, str]) -> tuple[subprocess.Popen[bytes], socket.socket]:
+    """A server or a keeper, and the channel that is its standard input."""
     ours, theirs = socket.socketpair()
     with theirs:
         process = subprocess.Popen(
-            [python, _MAIN],
+            argv,
             env=env,
             cwd="/",
             stdin=theirs.fileno(),
@@ -108,4 +109,4 @@ def _start(python: str, env: dict[str, str], traits: tuple[object, ...]) -> Serv
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-    return Server(python, env, traits, process, ours)
+    return process, ours

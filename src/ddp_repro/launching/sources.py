@@ -74,6 +74,15 @@ def packages_around(file: Path) -> list[Path]:
     return [*packages_around(file.parent), package] if file.name and package.is_file() else []
 
 
+def imports_in(tree: ast.AST) -> Iterator[tuple[str, int]]:
+    """Each name, and the number of dots before it."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, 0) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ((f"{node.module or ''}.{alias.name}", node.level) for alias in node.names)
+
+
 @functools.lru_cache(maxsize=256)
 def parse(source: bytes) -> ast.Module:
     return ast.parse(source)

@@ -2,10 +2,13 @@
 
 import json
 import os
+import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
-from ..inrank.ddp_inrank import IMPORT_ROOT, LAUNCH_INDEX, PACKAGES, RUN_FOLDER, SHARED_GPU
+from ..inrank.ddp_inrank import IMPORT_ROOT, LAUNCH_INDEX, PACKAGES, RUN_FOLDER, UNREADABLE
 from .job import Job
 
 _LAUNCHER_NAMES = {
@@ -33,7 +36,20 @@ _USUAL_PACKAGES = ("torch", "lightning", "pytorch-lightning", "lightning-fabric"
 
 def observer_variables(folder: Path, launch: int, packages: Mapping[str, str]) -> dict[str, str]:
     modules = {**{name: name.replace("-", "_") for name in _USUAL_PACKAGES}, **packages}
-    return {RUN_FOLDER: str(folder), LAUNCH_INDEX: str(launch), PACKAGES: json.dumps(modules)}
+    unreadable = {} if can_read_children() else {UNREADABLE: "1"}
+    return {RUN_FOLDER: str(folder), LAUNCH_INDEX: str(launch), PACKAGES: json.dumps(modules), **unreadable}
+
+
+@cache
+def can_read_children() -> bool:
+    """It takes ptrace rights, which some machines give to nobody."""
+    with (
+        suppress(OSError),
+        subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as child,
+    ):
+        os.close(os.open(f"/proc/{child.pid}/mem", os.O_RDONLY))
+        return True
+    return False
 
 
 def without_launcher_variables(env: Mapping[str, str]) -> dict[str, str]:
@@ -49,8 +65,6 @@ def job_environment(
 ) -> dict[str, str]:
     # Unbuffered, or a killed rank would take its last words with it.
     defaults = {**without_launcher_variables(inherited), **_ON_LOOPBACK, "PYTHONUNBUFFERED": "1"}
-    if job.share_gpu:
-        defaults[SHARED_GPU] = "1"
     env = {
         name: value for name, value in {**defaults, **from_launcher, **job.env}.items() if value is not None
     }

@@ -18,12 +18,10 @@ _USUAL_RANKS = 2
 @dataclass
 class WarmStart:
     servers: Servers
-    python: str
+    job: Job
     env: Mapping[str, str] = field(repr=False)
-    libraries: list[str]
-    assigned: list[str]
-    """The variables that the job may change as it runs."""
-    late_path: list[str]
+    ahead: dict[str, list[str]]
+    """The libraries that a server imports, their late path, and the variables that the job may change."""
     target: str
     """How a process that the job starts knows itself for another rank of the same program."""
     next_job: Job | None
@@ -41,7 +39,7 @@ class WarmStart:
 
     def reserve(self, count: int) -> None:
         while len(self._leased) < count:
-            server = self.servers.lease(self.python, self.env, self.traits)
+            server = self.servers.lease(self.job.python, self.env, self.traits)
             if server is None:
                 return
             self._leased.append(server)
@@ -61,20 +59,18 @@ class WarmStart:
             server.leased = False
 
 
-def warm_start(
-    job: Job, env: Mapping[str, str], servers: Servers | None, next_job: Job | None
-) -> WarmStart | None:
+def warm_start(job: Job, servers: Servers | None, next_job: Job | None) -> WarmStart | None:
     """None for a job that only a cold start runs faithfully."""
+    env = job_environment(job, os.environ, {})
     measures_coverage = "COVERAGE_PROCESS_START" in env or "COVERAGE_PROCESS_CONFIG" in env
-    isolated = job.private_network or job.prefix
-    if servers is None or job.launcher == "torchrun" or isolated or measures_coverage:
+    if servers is None or job.launcher == "torchrun" or job.private_network or measures_coverage:
         return None
     libraries = preloadable(job, env)
     if libraries is None:
         return None
     target = job.program[1] if job.program[0] == "-m" else os.path.realpath(job.cwd / job.program[0])
-    assigned = assigned_variables(job, env)
-    start = WarmStart(servers, job.python, env, libraries, assigned, list(job.late_path), target, next_job)
+    ahead = {"libraries": libraries, "late_path": [*job.late_path], "assigned": assigned_variables(job, env)}
+    start = WarmStart(servers, job, env, ahead, target, next_job)
     # All at once, so that they import side by side, also for the ranks that Lightning will start.
     start.reserve(sum(job.nodes) if job.nodes else _USUAL_RANKS)
     return start

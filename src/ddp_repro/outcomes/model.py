@@ -52,6 +52,10 @@ class Error(Struct, frozen=True):
     """The exception that led to this one."""
 
 
+def is_nccl(backend: str | None) -> bool:
+    return "nccl" in (backend or "")
+
+
 class Leaving(Struct, frozen=True):
     seconds: float
     stack: Stack = ()
@@ -148,13 +152,3 @@ class Outcome(Struct, frozen=True, kw_only=True):
         for process in (*fields["ranks"], *fields["launchers"]):
             del process["pickled_value"]
         return {**fields, "versions": self.versions, "warm": self.warm}
-
-    def __str__(self) -> str:
-        from .report import report
-
-        return report(self)
-
-    def __repr__(self) -> str:
-        from .report import headline
-
-        return f"<Outcome: {headline(self)}>"

@@ -16,23 +16,27 @@ def name_ranks(numbers: Iterable[int]) -> str:
     runs = [[n for _, n in run] for _, run in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0])]
     spans = (f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs[:_SPANS])
     more = sum(map(len, runs[_SPANS:]))
-    return f"rank{'s' * (len(ordered) > 1)} {', '.join(spans)}" + f" and {more} more" * bool(more)
+    return f"{'ranks' if len(ordered) > 1 else 'rank'} {', '.join(spans)}{_and_more(more)}"
 
 
 def name_nodes(names: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:_NODES]) + f" and {len(distinct) - _NODES} more" * (len(distinct) > _NODES)
+    return ", ".join(distinct[:_NODES]) + _and_more(len(distinct) - _NODES)
 
 
 def name_changes(changes: Sequence[Change]) -> str:
     named = [
         f"{c.name} {c.was} → {c.now}" if c.was else f"{c.name} {c.now} added" for c in changes[:_CHANGES]
     ]
-    return ", ".join(named) + f", and {len(changes) - _CHANGES} more" * (len(changes) > _CHANGES)
+    return ", ".join(named) + (f", and {len(changes) - _CHANGES} more" if changes[_CHANGES:] else "")
+
+
+def _and_more(count: int) -> str:
+    return f" and {count} more" if count > 0 else ""
 
 
 def first_line(kind: str, message: str) -> str:
     lines = without_control_codes(message).strip().split("\n")
     kind = without_control_codes(kind)
     line = lines[-1 if kind.startswith("RayTaskError") else 0]  # Ray quotes the worker's whole traceback
-    return f"{kind}: {line[:200]}{'...' * (len(line) > 200)}" if line else kind
+    return f"{kind}: {line[:200]}{'...' if line[200:] else ''}" if line else kind

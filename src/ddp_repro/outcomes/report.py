@@ -14,13 +14,23 @@ _OUTPUT_LINES = 15
 _GROUPS_IN_FULL, _GROUPS_IN_A_LINE = 3, 5
 
 
+class PrintableOutcome(Outcome, frozen=True):
+    """What callers get: an outcome that prints as its report."""
+
+    def __str__(self) -> str:
+        return report(self)
+
+    def __repr__(self) -> str:
+        return f"<Outcome: {headline(self)}>"
+
+
 def headline(outcome: Outcome) -> str:
     start = f"{outcome.status} after {outcome.seconds:.1f} s"
     if cause := outcome.cause:
         who = "" if cause.rank is None else f"rank {cause.rank}: "
         return f"{start}: {who}{first_line(cause.type, cause.message)}"
     if outcome.status == "passed":
-        return f"{start} on {len(outcome.ranks)} rank{'s' * (len(outcome.ranks) != 1)}"
+        return f"{start} on {len(outcome.ranks)} {'rank' if len(outcome.ranks) == 1 else 'ranks'}"
     if outcome.status == "hung":
         return f"{start}: no rank can go on"
     if outcome.status == "running":
@@ -90,7 +100,7 @@ def _without_numbers(message: str) -> str:
 def _group(ranks: Sequence[Rank], outcome: Outcome, prefix: str) -> str:
     rank, many = ranks[0], len(ranks) > 1
     nodes = name_nodes(each.node for each in ranks if each.node)
-    who = prefix + name_ranks(each.rank for each in ranks) + f" (on {nodes})" * bool(nodes)
+    who = prefix + name_ranks(each.rank for each in ranks) + (f" (on {nodes})" if nodes else "")
     if rank.status == "passed":
         if outcome.cause and outcome.cause.rank == rank.rank:
             return "\n".join([f"{who} left early{_when(rank)}", *_indented(stack_lines(outcome.cause.stack))])
@@ -149,7 +159,7 @@ def _outputs(ranks: Iterable[Rank], prefix: str, last: int | None) -> Iterator[s
         lines = [line.rstrip("\r").rpartition("\r")[2] for line in rank.output.rstrip().split("\n")]
         if any(lines):
             cut = last is not None and len(lines) > last
-            title = f"{'end of the ' * cut}output of {prefix}rank {rank.rank}"
+            title = f"{'end of the ' if cut else ''}output of {prefix}rank {rank.rank}"
             yield f"{title}\n" + indent(
                 "\n".join(lines[-last:] if last else lines), "  | ", lambda line: True
             )

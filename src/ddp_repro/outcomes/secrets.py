@@ -25,14 +25,13 @@ class Secrets:
         self._name_of_piece: dict[str, str] = {}
         self._learn([*credentials.in_variables(variables), *credentials.in_command(command)])
 
-    def with_those_told(self, folder: Path) -> "Secrets":
+    def take_in(self, folder: Path) -> None:
         """Takes in, and removes, what the job's processes left in the run's folder."""
         with suppress(OSError):
             for file in sorted(folder.glob(SECRETS.format("*"))):
                 with suppress(OSError, ValueError):  # cut short by a full disk
                     self._learn([Secret(*pair) for pair in json.loads(file.read_bytes())])
                     file.unlink()
-        return self
 
     def hide(self, text: str) -> str:
         """Hiding a second time changes nothing."""

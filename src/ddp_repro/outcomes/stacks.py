@@ -34,7 +34,7 @@ def stack_lines(stack: Stack) -> Iterator[str]:
     for hidden, run in groupby(enumerate(stack), lambda pair: pair[1].in_library and pair[0] < innermost):
         frames = [frame for _, frame in run]
         if hidden:
-            yield f"... {len(frames)} library frame{'s' * (len(frames) > 1)}"
+            yield f"... {len(frames)} library {'frames' if len(frames) > 1 else 'frame'}"
             continue
         for frame, repeats in groupby(frames):
             times = len(list(repeats))

@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from ..errors import HarnessError, UsageError, suggestion
-from ..inrank.ddp_inrank.marked import CannotRunOnRanks
+from ..inrank.ddp_inrank.calling.marked import CannotRunOnRanks
 from ..launching.calls import check_runs_when_called
 from ..outcomes.model import Outcome
 from ..outcomes.report import report
@@ -38,7 +38,7 @@ def run_test(item: pytest.Function, runner: Runner, watch: FixtureWatch, marker:
         with tempfile.TemporaryDirectory(prefix="ddp-repro-test-") as folder:
             arguments = surroundings.arguments_of(item)
             test = surroundings.gather(item, watch, folder, arguments, not_carried, options.get("env") or ())
-            outcome = runner.outcome_of(test, kwargs=arguments, **options)
+            outcome = runner.run(test, kwargs=arguments, **options)
             accounts = read_accounts(folder)
     except (UsageError, HarnessError) as error:
         raise Refusal(str(error)) from None

@@ -1,7 +1,7 @@
 """What the `repro` fixture does."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import pytest
 
@@ -19,8 +19,7 @@ from .plugin import runner_of
 from .table import add_row
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(NamedTuple):
     python: str
     matrix: Matrix | None
     environment: Environment | None
@@ -32,6 +31,7 @@ class Repro:
         self.bug = bug
         self._request = request
         self._setting = setting
+        self._interpreter = inspect_python(setting.python)
 
     def check(self, case: Trial) -> None:
         """Pass if the run shows what the record says for the versions that it imported."""
@@ -69,8 +69,7 @@ class Repro:
 
     @property
     def is_affected(self) -> bool:
-        installed = inspect_python(self._setting.python).versions
-        return any(within(installed, case.affects) for case in self.bug.record.case)
+        return any(within(self._interpreter.versions, case.affects) for case in self.bug.record.case)
 
     def skip_unless_affected(self) -> None:
         if not self.is_affected:
@@ -96,8 +95,8 @@ class Repro:
         return None
 
     def _obstacle(self, trial: Trial) -> str | None:
-        obstacle, matrix = trial.obstacle(inspect_python(self._setting.python)), self._setting.matrix
-        if obstacle and matrix and not within(inspect_python(self._setting.python).versions, trial.needs):
+        obstacle, matrix = trial.obstacle(self._interpreter), self._setting.matrix
+        if obstacle and matrix and not within(self._interpreter.versions, trial.needs):
             able = [name for name in matrix.pinned if within(matrix.named(name).pins, trial.needs)]
             return f"{obstacle}: run `tox -e {able[0]}`" if able else obstacle
         return obstacle

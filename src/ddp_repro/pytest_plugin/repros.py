@@ -4,7 +4,6 @@
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -46,7 +45,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
     file, name = config.rootpath / "matrix.yaml", config.getoption("ddp_env")
-    with _one_line_errors():
+    try:
         python = find_python(config.getoption("ddp_python"))
         matrix = read_matrix(file) if name or file.exists() else None
         environment = matrix.named(name) if matrix and name else None
@@ -56,6 +55,8 @@ def pytest_sessionstart(session: pytest.Session) -> None:
             json_file.is_dir() or not json_file.parent.is_dir()
         ):
             raise UsageError(f"cannot write verdicts to {json_file}: name a file in a folder that exists")
+    except UsageError as error:
+        pytest.exit(str(error), returncode=2)
     config.stash[_SETTING] = Setting(python, matrix, environment, config.getoption("ddp_compare"))
 
 
@@ -64,14 +65,6 @@ def _check_installed(name: str, environment: Environment, python: str) -> None:
     absent = [f"no {package}" for package in environment.packages if package not in installed]
     if wrong := absent + environment.mismatches(installed):
         raise UsageError(f"{python} is not environment {name}: it has {', '.join(wrong)}")
-
-
-@contextmanager
-def _one_line_errors() -> Iterator[None]:
-    try:
-        yield
-    except UsageError as error:
-        pytest.exit(str(error), returncode=2)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

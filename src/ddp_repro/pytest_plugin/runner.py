@@ -10,6 +10,7 @@ import pytest
 
 from ..environments.gpus import gpu_count
 from ..errors import HarnessError, TooFewGPUs, UsageError
+from ..launching.calls import MarkedTest
 from ..launching.job import Target
 from ..launching.servers import Servers
 from ..outcomes.model import Error, Outcome
@@ -34,22 +35,18 @@ class Runner:
     def run(self, target: Target, *, warm: bool | None = None, **options: Any) -> Outcome:
         """Run a script's path, `"-m module"` or a module-level function, and wait for its outcome."""
         __tracebackhide__ = True
-        outcome = self.outcome_of(target, warm=warm, **options)
-        if callable(target):
-            pass_on_skip(outcome)
-        return outcome
-
-    def outcome_of(self, target: Target, *, warm: bool | None = None, **options: Any) -> Outcome:
-        __tracebackhide__ = True
         try:
             given = JobOptions.from_keywords({"python": self._config.getoption("ddp_python"), **options})
             if must_share_gpu(self._config, given.gpus_wanted):
                 given = replace(given, share_gpu=True)
-            return self.execute(own_program(target, given), warm)
+            outcome = self.execute(own_program(target, given), warm)
         except TooFewGPUs as shortage:
             pytest.skip(str(shortage))
         except (UsageError, HarnessError) as error:
             raise error.with_traceback(None) from None  # pytest would print each frame's arguments
+        if callable(target) and not isinstance(target, MarkedTest):  # the marker has its own rule
+            pass_on_skip(outcome)
+        return outcome
 
     def execute(self, subject: Subject, warm: bool | None = None) -> Outcome:
         __tracebackhide__ = True

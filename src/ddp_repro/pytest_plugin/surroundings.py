@@ -9,8 +9,8 @@ from typing import Any
 import pytest
 
 from ..errors import UsageError
-from ..inrank.ddp_inrank import places, settings
-from ..inrank.ddp_inrank.warned import name_of
+from ..inrank.ddp_inrank.calling import places, settings
+from ..inrank.ddp_inrank.calling.warned import name_of
 from ..launching.calls import MarkedTest, pickles
 from ..launching.variables import without_launcher_variables
 from . import conftests

@@ -61,8 +61,8 @@ def render(rows: Sequence[dict[str, Any]]) -> list[str]:
 
 
 def _cells(row: dict[str, Any]) -> tuple[str, str, str, str]:
-    case = row["case"] + " --gpu" * row["gpu"] + " --workaround" * row["workaround"]
+    case = row["case"] + "".join(f" --{form}" for form in ("gpu", "workaround") if row[form])
     versions = ", ".join(f"{name} {version}" for name, version in row["versions"].items())
     verdict = f"skipped: {row['reason']}" if row["verdict"] == "skipped" else row["verdict"]
-    marks = " (stand-in)" * row["stand_in"] + " (shared GPU)" * row["shared_gpu"]
+    marks = (" (stand-in)" if row["stand_in"] else "") + (" (shared GPU)" if row["shared_gpu"] else "")
     return row["bug"], case, versions or "-", verdict + marks

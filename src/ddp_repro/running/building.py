@@ -1,22 +1,18 @@
 """Builds the Job: the only place that does, and nothing changes it afterwards."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..environments.gpus import gpu_shortage
 from ..environments.interpreter import find_python
+from ..environments.provision import Provision
 from ..errors import TooFewGPUs, UsageError
+from ..inrank.ddp_inrank import SHARED_GPU
 from ..launching.calls import prepare_call
 from ..launching.job import Job, Target
 from .options import JobOptions
-
-if TYPE_CHECKING:
-    from ..environments.provision import Provision
 
 DEFAULT_TIMEOUT = 300.0
 
@@ -32,8 +28,6 @@ class Placement:
     """In place of the provision's."""
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The options' own variables win over these."""
-    prefix: tuple[str, ...] = ()
-    """A command that each started process runs under. The job then starts cold."""
     private_network: bool = False
 
 
@@ -68,22 +62,21 @@ def make_job(
         raise TooFewGPUs(f"the job {shortage}")
     provided = provision.import_path if provision else ()
     untouched = {"PYTHONDONTWRITEBYTECODE": "1"} if provision else {}  # the user's environment stays as it is
+    shared = {SHARED_GPU: "1"} if options.share_gpu else {}
     return Job(
         program=program,
         args=() if call else tuple(map(_command_text, options.args)),
         call=call,
         launcher=launcher,
         nodes=nodes,
-        env=_variables({**untouched, **placement.env, **(options.env or {})}),
+        env=_variables({**untouched, **shared, **placement.env, **(options.env or {})}),
         timeout=options.timeout or DEFAULT_TIMEOUT,
         python=python,
         cwd=folder,
         packages=modules or {},
         import_path=provided if placement.import_path is None else placement.import_path,
         late_path=provision.late_path if provision else (),
-        prefix=placement.prefix,
         private_network=placement.private_network,
-        share_gpu=options.share_gpu,
     )
 
 

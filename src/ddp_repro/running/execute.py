@@ -1,28 +1,23 @@
 """The one way to run a job: provide its versions, run it, and check that it imported them."""
 
-from __future__ import annotations
-
 import math
 import tempfile
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING
 
 import msgspec
 from packaging.version import Version
 
+from ..environments.provision import Provision
+from ..environments.releases import Release
 from ..errors import Unavailable
 from ..launching.servers import Servers
 from ..outcomes.model import Cause, Outcome
 from .building import IN_PLACE, Placement
 from .run import run
 from .subject import Subject
-
-if TYPE_CHECKING:
-    from ..environments.provision import Provision
-    from ..environments.releases import Release
 
 
 def execute(

@@ -17,7 +17,7 @@ import psutil
 from ..errors import HarnessError
 from ..inrank.ddp_inrank import HANDOVER_SOCKET, IMPORT_ROOT, RUN_FOLDER, WARM_TARGET
 from ..inrank.ddp_inrank.starting import wire
-from ..launching.servers import Server
+from ..launching.servers import Server, start_helper
 from ..launching.warm import WarmStart
 from ..watching.processes import Processes
 
@@ -98,8 +98,7 @@ class Keepers:
             return False
         ours, theirs = socket.socketpair()
         with theirs, suppress(ConnectionError):  # a dead server shows as a closed channel
-            ahead = {"libraries": self._warm.libraries, "late_path": self._warm.late_path}
-            request = {**kept.request, **ahead, "assigned": self._warm.assigned, "folder": str(self._folder)}
+            request = {**kept.request, **self._warm.ahead, "folder": str(self._folder)}
             wire.send(server.channel, request, [theirs.fileno(), *fds])
             if rehearsal := self._warm.rehearsal(server, request):
                 wire.send(server.channel, rehearsal)
@@ -108,17 +107,8 @@ class Keepers:
         return True
 
     def _start_cold(self, kept: _Kept) -> None:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            kept.cold_keeper = subprocess.Popen(
-                [sys.executable, "-S", "-m", "ddp_inrank.starting.cold"],
-                env={**os.environ, "PYTHONPATH": IMPORT_ROOT},
-                cwd="/",
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+        argv = [sys.executable, "-S", "-m", "ddp_inrank.starting.cold"]
+        kept.cold_keeper, ours = start_helper(argv, {**os.environ, "PYTHONPATH": IMPORT_ROOT})
         self._listen_to(kept, ours)
         # Or the process would offer itself to a server, like a rank that the job started.
         env = {name: value for name, value in kept.request["env"].items() if name != WARM_TARGET}
@@ -169,11 +159,10 @@ class Keepers:
             is_new = not any(pid in (kept.pid, kept.proxy_pid) for kept in self._kept)
             kept = _Kept(request, proxy=proxy, proxy_pid=pid)
             self._kept.append(kept)
-            alike = self._warm and (request["argv"][0], traits) == (self._warm.python, self._warm.traits)
+            alike = self._warm and (request["argv"][0], traits) == (self._warm.job.python, self._warm.traits)
             if not (is_new and alike and self._ask_server(kept, fds)):
                 _tell(proxy, 0)
-        for fd in fds:
-            os.close(fd)
+        wire.close_all(fds)
 
     def _lose_proxy(self, kept: _Kept) -> None:
         """Only SIGKILL cannot be forwarded, so the rank gets it this way."""

@@ -12,7 +12,7 @@ from ..inrank.ddp_inrank import INTACT, WARM_TARGET
 from ..inrank.ddp_inrank.starting.handover import describe
 from ..launching.folder import reserved_port, run_folder
 from ..launching.job import Job
-from ..launching.launchers import Launch, plan
+from ..launching.launchers import Command, plan
 from ..launching.servers import Servers
 from ..launching.variables import job_environment, observer_variables
 from ..launching.warm import WarmStart, warm_start
@@ -21,7 +21,6 @@ from ..outcomes.secrets import Secrets
 from ..watching.conclusion import conclude
 from ..watching.leftovers import collect_leftovers, remove_scratch
 from ..watching.processes import Processes
-from ..watching.threads import reading_variables
 from .keepers import Keepers
 from .watch import Watch
 
@@ -35,34 +34,33 @@ def run(
 ) -> Outcome:
     started = time.monotonic()
     with run_folder(job.call) as folder, reserved_port() as port:
-        launches = plan(job, port, folder)
-        processes = Processes(len(launches))
+        commands = plan(job, port, folder)
+        processes = Processes(len(commands))
         with ExitStack() as running:
-            warm = warm_start(job, job_environment(job, os.environ, {}), servers, next_job)
-            if warm:
+            if warm := warm_start(job, servers, next_job):
                 running.callback(warm.release)
             keepers = Keepers(folder, processes, warm)
             running.callback(remove_scratch, processes)
             running.callback(keepers.end)
-            for index, launch in enumerate(launches):
-                keepers.start(index, _request(job, launch, index, folder, warm))
+            for index, command in enumerate(commands):
+                keepers.start(index, _request(job, command, index, folder, warm))
             ending = Watch(job, folder, processes, keepers, end_by).until_the_end(interrupted)
         if not (folder / INTACT).exists():
             raise HarnessError(f"part of the run was not recorded: {folder.parent} is full, or was emptied")
-        secrets = Secrets([*os.environ.items(), *job.env.items()], job.args)
-        collect_leftovers(folder, processes, secrets.with_those_told(folder))
-    return conclude(processes, launches, job.nodes, ending, started)
+        collect_leftovers(folder, processes, Secrets([*os.environ.items(), *job.env.items()], job.args))
+    return conclude(processes, commands, job.nodes, ending, started)
 
 
-def _request(job: Job, launch: Launch, index: int, folder: Path, warm: WarmStart | None) -> dict[str, object]:
+def _request(
+    job: Job, command: Command, index: int, folder: Path, warm: WarmStart | None
+) -> dict[str, object]:
     env = {
-        **job_environment(job, os.environ, launch.variables),
+        **job_environment(job, os.environ, command.variables),
         **observer_variables(folder, index, job.packages),
-        **reading_variables(),
         **({WARM_TARGET: warm.target} if warm else {}),
     }
     return {
-        **describe([*job.prefix, *launch.argv], []),
+        **describe(command.argv, []),
         "env": env,
         "cwd": str(job.cwd),
         "private_network": job.private_network,

@@ -92,7 +92,9 @@ class Subject:
 
 
 def own_program(target: Target, options: JobOptions) -> Subject:
-    return Subject(target, options, _find_pins(target, options))
+    if options.pins:
+        make_job(target, options)  # a wrong call is told before the index is asked
+    return Subject(target, options, find_pins(options.pins or ()))
 
 
 def known_bug(trial: Trial, given: JobOptions, launch: Launch | None = None) -> Subject:
@@ -109,7 +111,7 @@ def known_bug(trial: Trial, given: JobOptions, launch: Launch | None = None) -> 
         timeout=given.timeout or (_BUG_TIMEOUT if recorded.timeout is None else recorded.timeout),
         share_gpu=trial.share_gpu,
     )
-    return Subject(trial.bug.script, options, _find_pins(trial.bug.script, options), trial)
+    return replace(own_program(trial.bug.script, options), trial=trial)
 
 
 def named_on_command_line(target: str, options: JobOptions, case: str | None) -> Subject:
@@ -125,13 +127,6 @@ def named_on_command_line(target: str, options: JobOptions, case: str | None) ->
     trial = Trial(bug, case or bug.case_names[0], gpu, "--workaround" in options.args, options.share_gpu)
     others = [arg for arg in options.args if arg not in _FORMS]
     return known_bug(trial, replace(options, args=others, backend="gloo"))
-
-
-def _find_pins(target: Target, options: JobOptions) -> list[Release]:
-    if not options.pins:
-        return []
-    make_job(target, options)  # a wrong call is told before the index is asked
-    return find_pins(options.pins)
 
 
 def _bug(target: str, python: str) -> Bug | None:

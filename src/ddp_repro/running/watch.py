@@ -13,8 +13,8 @@ from ..watching.events import EventReader
 from ..watching.failures import fails_the_job, is_beyond_repair
 from ..watching.leftovers import trim_outputs
 from ..watching.processes import Processes
-from ..watching.pulse import Pulse
-from ..watching.threads import threads_of
+from ..watching.threads import look_at_threads
+from ..watching.tracker import Tracker
 from .keepers import Keepers
 
 _TICK = 0.1
@@ -33,7 +33,7 @@ class Watch:
         self._reaction_time = _REACTION_TIME[job.launcher]
         self._deadline = time.monotonic() + job.timeout
         self._end_by = min(end_by, self._deadline + _LONGEST_SERVER_START)
-        self._pulse = Pulse(folder, processes)
+        self._tracker = Tracker(folder, processes)
 
     def until_the_end(self, interrupted: Event | None = None) -> Ending:
         with open(self._folder / EVENTS, "rb", buffering=0) as log:
@@ -43,7 +43,7 @@ class Watch:
                 self._wait()
                 if interrupted and interrupted.is_set():
                     raise KeyboardInterrupt
-                quiet = self._pulse.take(events)
+                quiet = self._tracker.update(events)
                 now = time.monotonic()
                 if self._processes.all_ended:
                     return Ending("ended", now)
@@ -54,7 +54,8 @@ class Watch:
                 if self._detector.stuck and not (failing and self._detector.supervised):
                     return Ending("stuck", now)
                 if now >= min(self._deadline, self._end_by, lost_at + self._reaction_time):
-                    self._take_last_stacks()
+                    for process in self._processes.running():
+                        look_at_threads(process, self._folder, patience=1.0)
                     return Ending("stuck" if self._detector.stuck else "cut_short", now)
                 if quiet and not self._keepers.awaits_server:
                     horizon = min(max(self._deadline - now, _SHORTEST_HORIZON), _LONGEST_HORIZON)
@@ -70,7 +71,3 @@ class Watch:
         self._keepers.serve(_TICK)
         if for_server:  # a server's start is not the job's time
             self._deadline += time.monotonic() - began
-
-    def _take_last_stacks(self) -> None:
-        for process in self._processes.running():
-            threads_of(process.pid, process, self._folder, patience=1.0)

@@ -6,15 +6,16 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from ..launching.launchers import Launch
+from ..launching.launchers import Command
 from ..outcomes.blame import find_cause, is_echo, root_of
 from ..outcomes.handlers import is_held_up
 from ..outcomes.model import Cause, Error, Leaving, Outcome, Rank, Status
 from ..outcomes.phrases import first_line
+from ..outcomes.report import PrintableOutcome
 from . import failures
+from .numbering import number_ranks
 from .process import Process
 from .processes import Processes
-from .seating import seat
 from .stuck import absent_from
 
 _ABORT_NOTE = (
@@ -29,7 +30,7 @@ class Ending(NamedTuple):
 
 def conclude(
     processes: Processes,
-    launches: Sequence[Launch],
+    commands: Sequence[Command],
     nodes: Sequence[int] | None,
     ending: Ending,
     started: float,
@@ -48,7 +49,7 @@ def conclude(
         or process in failing
         or (process.is_program and process.ended_at is None and ending.how != "ended")
     ]
-    numbers, launching = seat(shown, launches)
+    numbers, launching = number_ranks(shown, commands)
     by_number = defaultdict(list)
     for process in shown:
         if process not in launching:
@@ -57,15 +58,15 @@ def conclude(
     ranks = tuple(telling.rank(number, by_number[number]) for number in sorted(by_number))
     launchers = tuple(telling.rank(numbers[process], [process]) for process in launching)
     # torchrun exits with 1 over an abort that has no bearing on the script.
-    excused = any(map(failures.aborted_in_shutdown, shown)) and not launches[0].is_rank
+    excused = any(map(failures.aborted_in_shutdown, shown)) and not commands[0].is_rank
     at_fault = () if excused else launchers
     cause = find_cause(ranks, at_fault, gave_up=ending.how != "ended")
     has_failed = any(each.error for each in (*ranks, *at_fault))
     status: Status = "failed" if has_failed else _unfinished(ending) if ending.how != "ended" else "passed"
     if status == "passed" and (cause := _not_one_group(ranks, nodes)):
         status = "failed"
-    awaited = {rank for p in shown if p.at_meeting and p.meeting for rank in absent_from(p.meeting, shown)}
-    return Outcome(
+    awaited = {rank for p in shown if p.at_rendezvous and p.arrival for rank in absent_from(p.arrival, shown)}
+    return PrintableOutcome(
         status=status,
         seconds=round(ending.time - started, 3),
         cause=cause,

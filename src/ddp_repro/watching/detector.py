@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from . import probe
 from .process import Process
 from .processes import Processes
 from .roles import Role
-from .stuck import Activity, Moment, standing, stood_still
-from .threads import threads_of
+from .stuck import Activity, Moment, how_it_waits, stood_still
+from .threads import look_at_threads
 from .wakers import Channels
 
 _WINDOW = 0.3
@@ -19,8 +19,7 @@ _ANSWER_PATIENCE = 0.1
 _PASSIVE_PROGRAMS = {"torch_shm_manag"}
 
 
-@dataclass(frozen=True)
-class _Look:
+class _Look(NamedTuple):
     time: float
     roles: dict[int, Role]
     activity: dict[int, Activity]
@@ -78,8 +77,8 @@ class Detector:
                 queue += {rank}.difference(queue)
             elif tree[pid].name not in _PASSIVE_PROGRAMS:
                 process = processes.get(pid) or Process(pid)
-                threads_of(pid, process, self._folder, _ANSWER_PATIENCE)
-                own = standing(process, moment)
+                look_at_threads(process, self._folder, _ANSWER_PATIENCE)
+                own = how_it_waits(process, moment)
                 if own is None:
                     return {}
                 found.update(own.roles)

@@ -41,7 +41,7 @@ class Python(Struct, frozen=True):
     thread_ident: int
 
 
-class Meeting(Struct, frozen=True):
+class Arrival(Struct, frozen=True):
     """A process's arrival at a rendezvous."""
 
     port: int
@@ -54,7 +54,7 @@ class Event(Struct, frozen=True):
     kind: Literal[
         "started", "listening", "imported", "scratch",
         "rank", "task", "calling", "returned",
-        "joining", "meeting", "met", "creating", "created", "joined", "left",
+        "joining", "rendezvous", "rendezvous_over", "creating", "created", "joined", "left",
         "handles_signals", "signalled", "terminated",
         "raised", "swallowed", "finished", "exiting", "replaced", "exited", "heeded",
     ]  # fmt: skip
@@ -76,7 +76,7 @@ class Event(Struct, frozen=True):
     local_rank: int | None = None
     world_size: int | None = None
     backend: str | None = None
-    meeting: Meeting | None = None
+    arrival: Arrival | None = None
     thread: int = 0
     threads: tuple[int, ...] = ()
     expires: float | None = None

@@ -97,7 +97,7 @@ def was_restarted(process: Process, everyone: Collection[Process]) -> bool:
     return any(
         _follows(other, process)
         and (other.launch, other.task) == (process.launch, process.task)
-        and _seat(other) == _seat(process)
+        and _local_number(other) == _local_number(process)
         and (process.task or _repeats(other.command, process.command))
         for other in everyone
     )
@@ -108,7 +108,7 @@ def _repeats(command: Sequence[str], earlier: Sequence[str]) -> bool:
     return set(earlier) <= set(command) and (not added or "resume" in added)
 
 
-def _seat(process: Process) -> int:
+def _local_number(process: Process) -> int:
     """Its place on its node, which a restart keeps where the ranks may be dealt anew."""
     numbers = (process.local_rank, process.given_rank, process.hinted_rank, process.claimed_rank)
     return next((number for number in numbers if number is not None), 0)
@@ -124,8 +124,8 @@ def _follows(later: Process, earlier: Process) -> bool:
 def _was_stopped_early(process: Process) -> bool:
     """A SIGTERM from another process of the job is the job's own business."""
     ran_to_its_end = process.returned or (process.finished is not None and process.finished.to_the_end)
-    if process.sigterm_sender is not None:
-        return process.sigterm_sender == process.pid and not ran_to_its_end
+    if process.signalled and process.signalled.number == signal.SIGTERM:
+        return process.signalled.sender == process.pid and not ran_to_its_end
     lived_on = (process.ended_at or 0.0) - (process.terminated.time if process.terminated else 0.0)
     return lived_on < LONGEST_DEATH
 
@@ -153,7 +153,7 @@ def _was_a_side_step(program: Process, everyone: Collection[Process]) -> bool:
         alongside = [other for other in scripts if not (_follows(program, other) or error_of(other))]
         return any("torch" in other.versions or not program.is_piped for other in alongside)
     return not program.is_piped and any(
-        _follows(other, program) and _seat(other) == _seat(program) for other in scripts
+        _follows(other, program) and _local_number(other) == _local_number(program) for other in scripts
     )
 
 

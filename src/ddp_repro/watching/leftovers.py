@@ -40,6 +40,7 @@ def trim_outputs(folder: Path, processes: Processes) -> None:
 
 
 def collect_leftovers(folder: Path, processes: Processes, secrets: Secrets) -> None:
+    secrets.take_in(folder)
     for process in processes.followed():
         with suppress(FileNotFoundError):
             process.output = _head_and_tail(folder / OUTPUT.format(process.pid), secrets)

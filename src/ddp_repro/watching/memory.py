@@ -21,15 +21,11 @@ _MOST_LINKS = 20_000
 _LONGEST_TEXT = 200_000
 _TAG_BITS = 3
 _PTHREAD_SIZE = 1024
+_Thread = tuple[Stack, Error | None]  # and the exception that it is handling
 
 
 class Unreadable(Exception):
     pass
-
-
-class PythonThread(NamedTuple):
-    stack: Stack
-    handling: Error | None
 
 
 class _Code(NamedTuple):
@@ -39,7 +35,7 @@ class _Code(NamedTuple):
     line_table: bytes
 
 
-def read_threads(pid: int, python: Python, native_ids: Collection[int]) -> dict[int, PythonThread]:
+def read_threads(pid: int, python: Python, native_ids: Collection[int]) -> dict[int, _Thread]:
     """By kernel id. Raises OSError without the right to read."""
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         reader = _Reader(memory.fileno(), python.minor)
@@ -75,7 +71,7 @@ class _Reader:
                 return dict(zip(column, states, strict=True))
         raise Unreadable
 
-    def thread(self, state: int) -> PythonThread:
+    def thread(self, state: int) -> _Thread:
         stack: Stack = ()
         handling = None
         for _ in range(3):
@@ -84,7 +80,7 @@ class _Reader:
                 stack = tuple(frame for frame, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
                 handling = self._handled_exception(state)
                 break
-        return PythonThread(stack, handling)
+        return stack, handling
 
     def _stack(self, state: int) -> Stack:
         innermost = self._pointer(state + self._at.current_frame)

@@ -1,11 +1,10 @@
 """All that is known about one process of a job."""
 
 from dataclasses import dataclass, field
-from signal import SIGTERM
 from typing import NamedTuple
 
 from ..outcomes.model import Error, Frame, Stack
-from .events import Event, Meeting, Python, Thread
+from .events import Arrival, Event, Python, Thread
 
 _FRAMEWORKS = ("/torch/", "/lightning", "/pytorch_lightning/", "/multiprocessing/")
 
@@ -60,8 +59,8 @@ class Process:
     world_size: int | None = None
     backend: str | None = None
     joined_at: float | None = None
-    meeting: Meeting | None = None
-    at_meeting: bool = False
+    arrival: Arrival | None = None
+    at_rendezvous: bool = False
     creating: dict[int, list[Creation]] = field(default_factory=dict)
     """By thread id."""
     torch_threads: set[int] = field(default_factory=set)
@@ -99,10 +98,6 @@ class Process:
     value: bytes | None = None
 
     @property
-    def uses_nccl(self) -> bool:
-        return "nccl" in (self.backend or "")
-
-    @property
     def exit_code(self) -> int | None:
         """Negative for a signal."""
         if self.ended_at is None:
@@ -112,10 +107,6 @@ class Process:
     @property
     def finished_cleanly(self) -> bool:
         return self.finished is not None and self.finished.cleanly
-
-    @property
-    def sigterm_sender(self) -> int | None:
-        return self.signalled.sender if self.signalled and self.signalled.number == SIGTERM else None
 
     def is_torchs(self, thread: int) -> bool:
         under_way = (creation for nested in self.creating.values() for creation in nested)
@@ -144,9 +135,8 @@ class Process:
             case "handles_signals":
                 setters = (frame.file for frame in event.stack if frame.in_library)
                 self.handles_signals |= not any(name in file for file in setters for name in _FRAMEWORKS)
-            case "joining" | "meeting" | "met" | "creating" | "created" | "joined" | "left":
-                self._apply_to_groups(event)
             case _:
+                self._apply_to_groups(event)
                 self._apply_to_ending(event)
 
     def _apply_to_groups(self, event: Event) -> None:
@@ -155,10 +145,10 @@ class Process:
                 self.claimed_rank = self.claimed_rank if self.world_size else event.rank
                 self.is_actor, self.backend = event.is_actor, event.backend or self.backend
                 self.left_group = None
-            case "meeting":
-                self.meeting, self.at_meeting = event.meeting, True
-            case "met":
-                self.at_meeting = False
+            case "rendezvous":
+                self.arrival, self.at_rendezvous = event.arrival, True
+            case "rendezvous_over":
+                self.at_rendezvous = False
             case "creating":
                 self.creating.setdefault(event.thread, []).append(
                     Creation(event.expires, frozenset(event.threads))

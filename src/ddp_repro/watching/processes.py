@@ -1,15 +1,10 @@
 """The processes of a job, put together from their events and their keepers' news."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Protocol
 
-from .events import Event
+from .events import Event, EventReader
+from .probe import State
 from .process import Process
-
-
-class _Child(Protocol):
-    @property
-    def parent(self) -> int: ...
 
 
 class Processes:
@@ -46,7 +41,7 @@ class Processes:
     def running(self) -> list[Process]:
         return [process for process in self.followed() if process.ended_at is None]
 
-    def lineage(self, tree: Mapping[int, _Child]) -> set[int]:
+    def lineage(self, tree: Mapping[int, State]) -> set[int]:
         """The living roots and ranks, and their ancestors in the job."""
         found: set[int] = set()
         for process in self.running_ranks():
@@ -96,6 +91,12 @@ class Processes:
         self._by_pid = {pid: p for pid, p in self._by_pid.items() if pid in living or p in followed}
         self.scratch_folders.clear()
 
+    def read(self, events: EventReader) -> int:
+        news = events.new_events()
+        for event in news:
+            self.apply(event)
+        return len(news)
+
     def apply(self, event: Event) -> None:
         if event.kind == "exited":
             if event.pid not in self.proxies:  # its keeper has the exact time
@@ -117,8 +118,8 @@ class Processes:
                     self._others[process] = None
             case "joining":
                 self._count_as_rank(process)
-            case "meeting" if event.meeting:
-                self.store_ports.add(event.meeting.port)
+            case "rendezvous" if event.arrival:
+                self.store_ports.add(event.arrival.port)
             case "scratch":
                 self.scratch_folders.append(event.folder)
 

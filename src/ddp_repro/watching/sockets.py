@@ -2,7 +2,6 @@
 
 import socket
 import struct
-from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -51,7 +50,3 @@ def unix_peer(inode: int) -> int | None:
         if (kind, attribute) == (_SOCK_DIAG_BY_FAMILY, _PEER):
             return int(peer)
     return None
-
-
-def any_stalled(pid: int, inodes: Collection[int]) -> bool:
-    return any(connection.is_stalled for inode, connection in tcp_connections(pid).items() if inode in inodes)

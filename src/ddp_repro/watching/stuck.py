@@ -11,8 +11,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ..inrank.ddp_inrank.observing import cuda
-from ..outcomes.model import Stack
-from .events import Meeting, Thread, Wait
+from ..outcomes.model import Stack, is_nccl
+from .events import Arrival, Thread, Wait
 from .process import Process
 from .roles import (
     Role,
@@ -43,7 +43,7 @@ class Wakers(NamedTuple):
     by_store: bool = False
 
 
-class Standing(NamedTuple):
+class Waiting(NamedTuple):
     roles: dict[int, Role]
     """By thread id."""
     awaits: frozenset[int]
@@ -59,19 +59,19 @@ class Moment(NamedTuple):
     wakers: Callable[[int, Wait, Stack], Wakers | None]
 
 
-def standing(process: Process, moment: Moment) -> Standing | None:
+def how_it_waits(process: Process, moment: Moment) -> Waiting | None:
     """None if the process may still get somewhere by itself, or with help from outside the job."""
     threads = process.threads
     # With a context, a GPU may be at work while every thread sleeps.
     has_context = any(cuda.kind_by_name(thread.name) == "context" for thread in threads)
-    if not threads or process.stopped or process.uses_nccl or has_context:
+    if not threads or process.stopped or is_nccl(process.backend) or has_context:
         return None
     main = threads[0]
     launches = not process.is_rank and any(
         _descends(rank, process) for rank in moment.ranks if rank.ended_at is None
     )
     if is_waiting_agent(main.stack, launches):
-        return Standing({main.id: Role.SUPERVISING}, frozenset())
+        return Waiting({main.id: Role.SUPERVISING}, frozenset())
     is_deaf = launches or _ignores_signals(main, process)
     if not is_deaf and (process.handles_signals or (main.wait and main.wait.on == "signal")):
         return None
@@ -89,13 +89,13 @@ def standing(process: Process, moment: Moment) -> Standing | None:
             return None
         roles[thread.id] = found[0]
         awaits |= found[1]
-    return Standing(roles, frozenset(awaits))
+    return Waiting(roles, frozenset(awaits))
 
 
-def absent_from(meeting: Meeting, everyone: Iterable[Process]) -> set[int]:
-    meetings = (process.meeting for process in everyone if process.meeting)
-    came = {other.rank for other in meetings if other.port == meeting.port}
-    return set() if meeting.rank is None else {rank for rank in range(meeting.world_size) if rank not in came}
+def absent_from(arrival: Arrival, everyone: Iterable[Process]) -> set[int]:
+    arrivals = (process.arrival for process in everyone if process.arrival)
+    came = {other.rank for other in arrivals if other.port == arrival.port}
+    return set() if arrival.rank is None else {rank for rank in range(arrival.world_size) if rank not in came}
 
 
 def _role(
@@ -135,8 +135,8 @@ def _role(
 
 def _role_in_rendezvous(thread: Thread, process: Process, moment: Moment) -> Role | None:
     late, expires, wait = moment.now + moment.horizon, process.creating[thread.id][-1].expires, thread.wait
-    meeting = process.meeting if process.at_meeting else None
-    if meeting and meeting.expires > late and absent_from(meeting, moment.ranks):
+    arrival = process.arrival if process.at_rendezvous else None
+    if arrival and arrival.expires > late and absent_from(arrival, moment.ranks):
         return Role.IDLE  # whatever it does, it waits for a rank that has not come
     if expires is not None and expires <= late:
         return None

@@ -2,16 +2,14 @@
 
 import ctypes
 import os
-import subprocess
 import time
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from ..inrank.ddp_inrank import THREADS, UNREADABLE
+from ..inrank.ddp_inrank import THREADS
 from ..inrank.ddp_inrank.observing.listener import ASK_SIGNAL
 from ..inrank.ddp_inrank.observing.waits import current_wait
 from . import memory, probe
@@ -22,35 +20,17 @@ _TGKILL = {"x86_64": 234, "aarch64": 131}.get(os.uname().machine)
 _syscall = ctypes.CDLL(None).syscall
 
 
-@cache
-def can_read_children() -> bool:
-    """It takes ptrace rights, which some machines give to nobody."""
-    with (
-        suppress(OSError),
-        subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as child,
-    ):
-        os.close(os.open(f"/proc/{child.pid}/mem", os.O_RDONLY))
-        return True
-    return False
+def look_at_threads(process: Process, folder: Path, patience: float) -> None:
+    """Sets `process.threads`: the main thread first, and nothing if the process cannot be seen."""
+    found = _ask(process, folder, patience) if process.listener else _read(process)
+    named = (replace(thread, name=_name_of(process.pid, thread.id)) for thread in found)
+    process.threads = tuple(sorted(named, key=lambda thread: thread.id != process.pid))
 
 
-def reading_variables() -> dict[str, str]:
-    return {} if can_read_children() else {UNREADABLE: "1"}
-
-
-def threads_of(pid: int, process: Process | None, folder: Path, patience: float) -> tuple[Thread, ...]:
-    """The main thread first; nothing if the process cannot be seen. It is also kept in `process`."""
-    found = _ask(process, folder, patience) if process and process.listener else _read(pid, process)
-    named = (replace(thread, name=_name_of(pid, thread.id)) for thread in found)
-    threads = tuple(sorted(named, key=lambda thread: thread.id != pid))
-    if process:
-        process.threads = threads
-    return threads
-
-
-def _read(pid: int, process: Process | None) -> list[Thread]:
+def _read(process: Process) -> list[Thread]:
+    pid = process.pid
     ids, pythons = probe.thread_ids(pid), {}
-    if process and process.python:
+    if process.python:
         try:
             pythons = memory.read_threads(pid, process.python, ids)
         except (OSError, memory.Unreadable):

@@ -61,7 +61,8 @@ class Channels:
                 for link, holders in self._holders.items()
                 if link.startswith("socket:") and wanted & holders.keys()
             }
-            return sockets.any_stalled(min(wanted), inodes)
+            connections = sockets.tcp_connections(min(wanted))
+            return any(connections[inode].is_stalled for inode in inodes & connections.keys())
         except OSError:
             return True
 

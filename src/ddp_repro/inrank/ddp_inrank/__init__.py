@@ -22,6 +22,9 @@ UNREADABLE = "DDP_REPRO_UNREADABLE"
 READABLE_PYTHONS = range(8, 16)
 """The minor versions whose stacks the controller can read from outside."""
 
+FABRIC_PACKAGES = ("lightning.fabric", "lightning_fabric", "lightning.lite", "lightning_lite")
+LIGHTNING_PACKAGES = ("lightning.pytorch", "pytorch_lightning", *FABRIC_PACKAGES)
+
 LAYER = "ddp-repro-packages"
 """The name of each folder of pinned packages."""
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from .. import NEW_RANK, secrets
-from . import ending, output
+from .. import NEW_RANK
+from . import ending, output, secrets
 from .events import emit, run_file, text
 from .imports import when_imported
 from .standins import Call, Steps, observe, stand_in
@@ -100,7 +100,3 @@ def _note_result(call: Call) -> Steps:
 def _note_look(call: Call) -> Steps:
     if (yield).value:
         emit("heeded", pid=call.args[0].pid)
-
-
-def exit_code(wait_status: int) -> int:
-    return -os.WTERMSIG(wait_status) if os.WIFSIGNALED(wait_status) else os.WEXITSTATUS(wait_status)

@@ -29,7 +29,8 @@ def arm() -> None:
     if _is_enabled() and not _is_ours:
         return
     with suppress(OSError):
-        opened = os.open(_path(os.getpid()), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        path = run_file(NATIVE_DUMP.format(os.getpid()))
+        opened = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         try:
             # A job may close all its descriptors. Its next files then get the lowest numbers.
             number = min(os.sysconf("SC_OPEN_MAX") - 1, _HIGHEST_DESCRIPTOR)
@@ -45,10 +46,6 @@ def arm() -> None:
 def arm_in_fork() -> None:
     if _is_ours:
         arm()
-
-
-def _path(pid: int) -> str:
-    return run_file(NATIVE_DUMP.format(pid))
 
 
 def _yield_to_the_job(call: Call) -> Steps:

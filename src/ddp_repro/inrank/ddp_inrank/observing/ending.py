@@ -7,8 +7,8 @@ import os
 import sys
 from types import FrameType
 
-from .. import EXIT_CODE, IMPORT_ROOT, secrets
-from . import native
+from .. import EXIT_CODE, IMPORT_ROOT
+from . import native, secrets
 from .events import describe_frames, emit, imported_versions, run_file, text
 from .standins import Call, Steps, callers, observe
 

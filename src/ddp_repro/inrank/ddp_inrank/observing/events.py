@@ -50,6 +50,13 @@ def emit(kind: str, **fields: object) -> None:
         os.unlink(run_file(INTACT))
 
 
+def write_whole(path: str, content: bytes) -> None:
+    """The controller finds all of the file, or none of it."""
+    with os.fdopen(open_descriptor(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as new:
+        new.write(content)
+    os.replace(f"{path}.new", path)
+
+
 def package_modules() -> list[str]:
     return list(_packages.values())
 

@@ -32,7 +32,7 @@ def _observe(c10d: Any) -> None:
         ending.remember_script_frame()
         emit(
             "joining",
-            rank=_claimed_rank(given),
+            rank=claimed_rank(given),
             # A job counts as one on nccl from here, also if its ranks never meet.
             backend="nccl" if "nccl" in str(given.get("backend")).lower() else None,
             is_actor="RAY_RAYLET_PID" in os.environ,
@@ -73,7 +73,7 @@ def _thread_ids() -> list[int]:
     return []
 
 
-def _claimed_rank(given: dict[str, Any]) -> int | None:
+def claimed_rank(given: dict[str, Any]) -> int | None:
     numbers = (str(given.get("rank")), os.environ.get("RANK", ""))
     return next((int(number) for number in numbers if number.isdecimal()), None)
 

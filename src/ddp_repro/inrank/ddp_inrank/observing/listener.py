@@ -16,7 +16,7 @@ from contextlib import suppress
 from types import FrameType
 
 from .. import THREADS
-from .events import describe_frames, emit, run_file
+from .events import describe_frames, emit, run_file, write_whole
 from .waits import current_wait
 
 ASK_SIGNAL: int = _signal.SIGRTMAX - 3
@@ -78,7 +78,4 @@ def _answer() -> None:
         {"id": thread, "stack": _stack(frames.get(thread)), "wait": current_wait(pid, thread)}
         for thread in set(map(int, os.listdir("/proc/self/task"))) - {_thread.get_native_id()}
     ]
-    path = run_file(THREADS.format(pid))
-    with open(f"{path}.new", "w") as answer:
-        answer.write(json.dumps({"time": asked_at, "threads": threads}))
-    os.replace(f"{path}.new", path)
+    write_whole(run_file(THREADS.format(pid)), json.dumps({"time": asked_at, "threads": threads}).encode())

@@ -1,4 +1,4 @@
-"""Switches observing on. A warm server installs the hooks once, and each of its ranks starts them."""
+"""Switches observing on."""
 
 from __future__ import annotations
 
@@ -7,10 +7,8 @@ import os
 import sys
 from contextlib import suppress
 
-from .. import NEW_RANK, READABLE_PYTHONS, SHARED_GPU, UNREADABLE, WATCHED, secrets
-from ..starting import shared_gpu
+from .. import NEW_RANK, READABLE_PYTHONS, UNREADABLE, WATCHED
 from . import (
-    bytecode,
     children,
     crashes,
     ending,
@@ -20,6 +18,7 @@ from . import (
     native,
     output,
     scratch,
+    secrets,
     signals,
     store,
 )
@@ -30,7 +29,7 @@ _is_readable = False
 
 
 def install() -> None:
-    for hooks in (bytecode, children, crashes, ending, groups, scratch, signals, store):
+    for hooks in (children, crashes, ending, groups, scratch, signals, store):
         hooks.install()
 
 
@@ -44,7 +43,7 @@ def start() -> None:
         ancestors=_ancestors(),
         command=_command(),
         is_piped=_is_piped(),
-        rank=_given_rank(),
+        rank=groups.claimed_rank({}),
         versions=events.imported_versions(),
     )
     os.register_at_fork(after_in_child=_start_in_fork)
@@ -60,8 +59,6 @@ def start() -> None:
             listener.listen()
     if os.environ.pop(NEW_RANK, None):
         output.take_own_output()
-    if SHARED_GPU in os.environ:
-        shared_gpu.install()
 
 
 def _start_in_fork() -> None:
@@ -96,8 +93,3 @@ def _is_piped() -> bool:
 
 def _command() -> list[str]:
     return [events.text(word) for word in getattr(sys, "orig_argv", ["python", *sys.argv])[1:]]
-
-
-def _given_rank() -> int | None:
-    number = os.environ.get("RANK", "")
-    return int(number) if number.isdecimal() else None

@@ -66,8 +66,7 @@ def _stand_for(rank: int, channel: _socket.socket, fds: list[int]) -> None:
 
     for number in set(range(1, 32)).difference(_NOT_FORWARDED):
         _signal.signal(number, forward)
-    for fd in fds:
-        os.close(fd)  # a pipe must close when the rank closes it
+    wire.close_all(fds)  # a pipe must close when the rank closes it
     code, _ = wire.receive(channel)
     if code is not None and code >= 0:
         os._exit(code)

@@ -40,10 +40,11 @@ def import_unseen(names: Sequence[str]) -> None:
 
 def _import_recorded(name: str, visible: set[str]) -> None:
     present = set(all_modules())
-    snapshot, safe_globals = side_effects.Snapshot(), side_effects.SafeGlobals()
+    snapshot, permitted = side_effects.Snapshot(), set(side_effects.safe_globals())
 
     def note_permissions(loading: str) -> None:
-        if added := safe_globals.added():
+        if added := frozenset(side_effects.safe_globals() - permitted):
+            permitted.update(added)
             _effects[loading].append(side_effects.Permission(added))
 
     graph = recording.Graph(note_permissions)

@@ -15,10 +15,9 @@ import socket
 import time
 from contextlib import suppress
 from posix import kill, waitpid  # the observer wraps those of `os`
-from typing import Any, Collection
+from typing import Any, Collection, Iterator
 
 from ..observing import output
-from ..observing.children import exit_code
 from . import wire
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -36,8 +35,7 @@ def keep(channel: socket.socket, request: dict[str, Any], fds: list[int], closin
         closing.close()
         _inherit(request, fds)
         return True
-    for fd in fds:
-        os.close(fd)
+    wire.close_all(fds)
     order = None
     try:
         with suppress(ConnectionError):
@@ -56,8 +54,7 @@ def _inherit(request: dict[str, Any], fds: list[int]) -> None:
     if not fds:
         output.send_output_to(request["folder"], (1, 2))
     out_of_the_way = [fcntl.fcntl(fd, fcntl.F_DUPFD, max(request["fds"]) + 1) for fd in fds]
-    for fd in fds:
-        os.close(fd)
+    wire.close_all(fds)
     for fd, number in zip(out_of_the_way, request["fds"]):
         os.dup2(fd, number)
         os.close(fd)
@@ -73,10 +70,9 @@ def _report_exits(channel: socket.socket, pid: int) -> str | None:
     running = True
     try:
         while True:
-            with suppress(ChildProcessError):
-                while (ended := waitpid(-1, os.WNOHANG))[0]:
-                    running = running and ended[0] != pid
-                    wire.send(channel, ("exited", ended[0], exit_code(ended[1]), time.monotonic()))
+            for child, code in reap():
+                running = running and child != pid
+                wire.send(channel, ("exited", child, code, time.monotonic()))
             if channel in select.select([channel, woken], [], [])[0]:
                 order: str | None = wire.receive(channel)[0]
                 if order != "kill":
@@ -90,6 +86,14 @@ def _report_exits(channel: socket.socket, pid: int) -> str | None:
         signal.set_wakeup_fd(-1)
         woken.close()
         wake.close()
+
+
+def reap() -> Iterator[tuple[int, int]]:
+    """The pid and exit code of each child that has ended."""
+    with suppress(ChildProcessError):
+        while (ended := waitpid(-1, os.WNOHANG))[0]:
+            pid, status = ended
+            yield pid, -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
 
 def end_descendants(sparing: Collection[int] = ()) -> None:

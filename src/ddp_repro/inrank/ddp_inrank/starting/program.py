@@ -16,8 +16,8 @@ from types import ModuleType
 from typing import Any, Mapping, NoReturn
 
 from .. import IMPORT_ROOT
-from ..observing import ending, observer
-from . import hidden
+from ..observing import ending
+from . import hidden, hooks
 from .handover import die_by
 from .shutdown import shut_down
 
@@ -50,7 +50,7 @@ def run(request: dict[str, Any], printed_by_imports: bytes) -> NoReturn:
     os.write(2, printed_by_imports)
     preloaded = set(sys.modules) - {"__main__", "__mp_main__"}
     _become_fresh(request)
-    observer.start()
+    hooks.start()
     code = 0
     try:
         _run_main(*request["argv"][1:])

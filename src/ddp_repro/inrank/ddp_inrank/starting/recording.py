@@ -9,6 +9,7 @@ import sys
 from collections import defaultdict, deque
 from contextlib import contextmanager
 from importlib.util import resolve_name
+from types import SimpleNamespace
 from typing import Any, Callable, Iterator
 
 
@@ -65,25 +66,16 @@ class Graph:
         self._before_step(self._loading[-1])
 
 
-class _Searches:
-    """A finder that finds nothing."""
-
-    def __init__(self) -> None:
-        self.names: set[str] = set()
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        self.names.add(name)
-
-
 @contextmanager
 def modules_sought() -> Iterator[set[str]]:
     """Also those that were not found: a library behaves differently once they can be."""
-    searches = _Searches()
-    sys.meta_path.insert(0, searches)
+    names: set[str] = set()
+    finds_nothing = SimpleNamespace(find_spec=lambda name, path=None, target=None: names.add(name))
+    sys.meta_path.insert(0, finds_nothing)
     try:
-        yield searches.names
+        yield names
     finally:
-        sys.meta_path.remove(searches)
+        sys.meta_path.remove(finds_nothing)
 
 
 @contextmanager

@@ -11,8 +11,8 @@ import socket
 from contextlib import contextmanager
 from typing import Iterator
 
-from ..observing import observer
-from . import keeper, preload, stagger, wire
+from ..altering import launcher_sleep
+from . import hooks, keeper, preload, wire
 from .tree import Node, leave
 
 
@@ -47,8 +47,8 @@ def main() -> None:
     os.close(nothing)
     os.close(printed)
     keeper.adopt_orphans()
-    observer.install()
-    stagger.skip()
+    hooks.install()
+    launcher_sleep.skip()
     with _leaving_with(owner):
         loaded = preload.preload(["torch"], ["torch._dynamo"])  # the first optimizer's import
     Node(owner, loaded).route_requests()

@@ -44,10 +44,10 @@ class Permission(NamedTuple):
     types: frozenset[object]
 
     def undo(self) -> None:
-        _safe_globals().difference_update(self.types)
+        safe_globals().difference_update(self.types)
 
     def redo(self) -> None:
-        _safe_globals().update(self.types)
+        safe_globals().update(self.types)
 
 
 Effect = Union[Variable, Replacement, Permission]
@@ -79,17 +79,6 @@ class Snapshot:
         ]
 
 
-class SafeGlobals:
-    def __init__(self) -> None:
-        self._known = set(_safe_globals())
-
-    def added(self) -> frozenset[object]:
-        """Since the last call."""
-        added = frozenset(_safe_globals() - self._known)
-        self._known |= added
-        return added
-
-
-def _safe_globals() -> set[object]:
+def safe_globals() -> set[object]:
     found = getattr(sys.modules.get("torch._weights_only_unpickler"), "_marked_safe_globals_set", None)
     return found if isinstance(found, set) else set()

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from .. import LIGHTNING_PACKAGES
 from . import program
 
-_LIGHTNING = ("lightning", "lightning_fabric", "pytorch_lightning")
+_LIGHTNING = {name.partition(".")[0] for name in LIGHTNING_PACKAGES}
 _IMPORTED_BY_LIGHTNING = ["fsspec", "rich.progress", "torchmetrics", "yaml"]
 
 

@@ -56,7 +56,7 @@ class Node:
                 if request is None:
                     break
                 self._route(request, fds)
-                _close(fds)
+                wire.close_all(fds)
         for branch in list(self.branches):
             self._prune(branch)
         leave()
@@ -69,7 +69,7 @@ class Node:
             is_shadowed = preload.is_shadowed([program.first_path(request), *request["late_path"]])
             if is_shadowed or self.loaded["read_too_early"].intersection(request["assigned"]):
                 _refuse(fds[0], [], stale=False)
-                _close(fds)
+                wire.close_all(fds)
             elif keeper.keep(socket.socket(fileno=fds[0]), request, fds[1:], closing=self.owner):
                 _disown_finalizers()
                 program.set_environment({**request["env"], **self.written})
@@ -111,7 +111,7 @@ class Node:
         if pid == 0:
             for channel in (self.owner, ours, *(branch.channel for branch in self.branches)):
                 channel.close()
-            _close(fds)
+            wire.close_all(fds)
             self._lookout.close()
             self._be_branch(theirs, stage, env)
         theirs.close()
@@ -138,11 +138,6 @@ class Node:
         if stage.is_last:
             branch.keep_ranks()
         branch.route_requests()
-
-
-def _close(fds: list[int]) -> None:
-    for fd in fds:
-        os.close(fd)
 
 
 def _refuse(fd: int, variables: list[str], stale: bool) -> None:

@@ -39,6 +39,11 @@ def receive(channel: _socket.socket) -> tuple[Any, list[int]]:
     return (marshal.loads(body) if size and len(body) == size else None), fds
 
 
+def close_all(fds: Sequence[int]) -> None:
+    for fd in fds:
+        os.close(fd)
+
+
 def at_path(action: Any, folder: str, name: str) -> None:
     """Bind or connect through the folder's descriptor, since a socket's path may have only 107 bytes."""
     fd = os.open(folder, os.O_PATH)

@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 
-from ..launching.launchers import Launch
+from ..launching.launchers import Command
 from .failures import acts_as_rank
 from .process import Process
 
 
-def seat(
-    processes: Sequence[Process], launches: Sequence[Launch]
+def number_ranks(
+    processes: Sequence[Process], commands: Sequence[Command]
 ) -> tuple[dict[Process, int], list[Process]]:
-    numbers = _numbers(processes, launches)
-    return numbers, [process for process in processes if _only_launches(process, launches, numbers)]
+    numbers = _numbers(processes, commands)
+    return numbers, [process for process in processes if _only_launches(process, commands, numbers)]
 
 
-def _numbers(processes: Sequence[Process], launches: Sequence[Launch]) -> dict[Process, int]:
+def _numbers(processes: Sequence[Process], commands: Sequence[Command]) -> dict[Process, int]:
     """The rank that each process told torch; or its place in the layout, if two nodes claim the same."""
 
     def place(process: Process) -> int:
-        first = launches[process.launch or 0].first_rank
+        first = commands[process.launch or 0].first_rank
         if process.given_rank is not None:
             return process.given_rank
         if process.local_rank is not None or process.is_root:
@@ -39,14 +39,14 @@ def _numbers(processes: Sequence[Process], launches: Sequence[Launch]) -> dict[P
     return {process: place(process) for process in processes}
 
 
-def _only_launches(process: Process, launches: Sequence[Launch], numbers: dict[Process, int]) -> bool:
+def _only_launches(process: Process, commands: Sequence[Command], numbers: dict[Process, int]) -> bool:
     if acts_as_rank(process):
         return False
     ranks = [other for other in numbers if acts_as_rank(other)]
     if process.is_root:
         is_a_wrapper = not process.is_python and any(other.parent is process for other in numbers)
         replaced = any(numbers[rank] == numbers[process] for rank in ranks)
-        return is_a_wrapper or replaced or not launches[process.launch or 0].is_rank
+        return is_a_wrapper or replaced or not commands[process.launch or 0].is_rank
     if process.parent and process.parent.is_rank:
         return False
     if process.is_program:
@@ -56,5 +56,5 @@ def _only_launches(process: Process, launches: Sequence[Launch], numbers: dict[P
     return (
         process.parent is not None
         and process.parent in numbers
-        and _only_launches(process.parent, launches, numbers)
+        and _only_launches(process.parent, commands, numbers)
     )

@@ -5,13 +5,12 @@ A warm rank has none left to do. The delay is still drawn, so NumPy's random sta
 
 from typing import Any
 
+from .. import LIGHTNING_PACKAGES
 from ..observing.imports import when_imported
-
-_PACKAGES = ("lightning.pytorch", "pytorch_lightning", "lightning.lite", "lightning_lite")
 
 
 def skip() -> None:
-    for package in _PACKAGES:
+    for package in LIGHTNING_PACKAGES:
         when_imported(f"{package}.strategies.launchers.subprocess_script", _without_sleep)
 
 

@@ -1,20 +1,18 @@
-"""Puts every rank on the first GPU, where a job asks for that. Only then is the job itself changed."""
+"""Puts every rank on the first GPU, where a job asks for that."""
 
 import os
 from typing import Any
 
+from .. import FABRIC_PACKAGES, LIGHTNING_PACKAGES
 from ..observing.imports import when_imported
-
-_FABRICS = ("lightning.fabric", "lightning_fabric", "lightning.lite", "lightning_lite")
-_TRAINERS = ("lightning.pytorch", "pytorch_lightning")
 
 
 def install() -> None:
     _pose_as_a_host()
     os.register_at_fork(after_in_child=_pose_as_a_host)
-    for package in _FABRICS:
+    for package in FABRIC_PACKAGES:
         when_imported(f"{package}.utilities.device_parser", _accept_any_index)
-    for package in (*_FABRICS, *_TRAINERS):
+    for package in LIGHTNING_PACKAGES:
         when_imported(f"{package}.accelerators.cuda", _choose_the_first)
 
 

@@ -9,6 +9,7 @@ import pickle
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Callable, Iterator
 
+from ..observing.events import write_whole
 from . import modules, places, settings, warned
 
 _SKIPS = {
@@ -37,7 +38,7 @@ def run(body: Callable[[], object], surroundings: dict[str, Any], may_wait: bool
     With `may_wait`, a rank that skips returns and waits, so that a slower one still has time to fail.
     """
     account: dict[str, Any] = {"warnings": [], "changed": [], "returned": None, "error": None, "skip": None}
-    path = os.path.join(surroundings["accounts"], str(os.getpid()))
+    path = os.path.join(surroundings["accounts"], f"{os.getpid()}.account")
     try:
         with ExitStack() as undo:
             _carry_over(surroundings, undo)
@@ -58,9 +59,7 @@ def run(body: Callable[[], object], surroundings: dict[str, Any], may_wait: bool
             raise
         account["skip"] = ways[0], str(error)
     finally:
-        with open(f"{path}.part", "wb") as file:
-            pickle.dump(account, file, 4)
-        os.replace(f"{path}.part", f"{path}.account")
+        write_whole(path, pickle.dumps(account, 4))
 
 
 def _carry_over(surroundings: dict[str, Any], undo: ExitStack) -> None:

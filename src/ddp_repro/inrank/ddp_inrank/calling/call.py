@@ -9,8 +9,9 @@ import sys
 from functools import partial
 from typing import Any, Callable
 
-from . import CALL, SHARED_GPU, VALUE, modules
-from .observing.events import emit, run_file
+from .. import CALL, SHARED_GPU, VALUE
+from ..observing.events import emit, run_file
+from . import modules
 
 
 def main() -> None:

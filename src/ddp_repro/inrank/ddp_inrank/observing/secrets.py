@@ -9,7 +9,8 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from . import SECRETS, credentials
+from .. import SECRETS, credentials
+from .events import write_whole
 
 _told: set[credentials.Secret] = set()
 
@@ -20,7 +21,8 @@ def tell(folder: str, command: Any = None, env: Any = None) -> None:
         variables = [(os.fsdecode(name), os.fsdecode(value)) for name, value in (env or os.environ).items()]
         found = {*credentials.in_variables(variables), *credentials.in_command(_words(command))}
         if folder and found - _told:
-            _write(folder, found - _told)
+            path = os.path.join(folder, SECRETS.format(f"{os.getpid()}-{time.monotonic_ns()}"))
+            write_whole(path, json.dumps(sorted(found - _told)).encode())
             _told.update(found)
 
 
@@ -31,13 +33,3 @@ def _words(command: Any) -> list[str]:
         return ["-c", os.fsdecode(command)]
     # Any other iterable could be used up.
     return [os.fsdecode(word) for word in command] if isinstance(command, (list, tuple)) else []
-
-
-def _write(folder: str, found: set[credentials.Secret]) -> None:
-    path = os.path.join(folder, SECRETS.format(f"{os.getpid()}-{time.monotonic_ns()}"))
-    draft = os.open(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    try:
-        os.write(draft, json.dumps(sorted(found)).encode())
-    finally:
-        os.close(draft)
-    os.rename(f"{path}.new", path)

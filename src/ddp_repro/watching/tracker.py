@@ -1,9 +1,9 @@
 """Keeps what is known about a job's processes up to date."""
 
+import math
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..inrank.ddp_inrank import EXIT_CODE
@@ -16,29 +16,24 @@ _QUIET_CPU_SHARE = 0.25
 _SHORTEST_SPAN = 0.1
 
 
-@dataclass(frozen=True)
-class _CpuReading:
-    time: float
-    seconds: float
-
-
-class Pulse:
+class Tracker:
     def __init__(self, folder: Path, processes: Processes) -> None:
         self._folder = folder
         self._processes = processes
-        self._cpu: dict[Process, _CpuReading] = {}
+        self._cpu: dict[Process, tuple[float, float]] = {}
+        """When each one's CPU time was last read, and what it was."""
 
-    def take(self, events: EventReader) -> bool:
+    def update(self, events: EventReader) -> bool:
         """Bring the processes up to date, and tell whether they all seem to be waiting."""
         # States first: whatever a process said before it died is then among the events.
         looked_at = time.monotonic()
         states = {process: probe.state_of(process.pid) for process in self._processes.running()}
-        news = self._read(events)
+        news = self._processes.read(events)
         # One that has only just appeared may be gone already, and the whole job with it.
         for process in self._processes.running():
             if process not in states and process.is_program and not probe.state_of(process.pid):
                 states[process] = None
-                news += self._read(events)
+                news += self._processes.read(events)
         quiet = [
             self._note(process, state, looked_at) or not (process.is_root or process.is_rank)
             for process, state in states.items()
@@ -46,23 +41,15 @@ class Pulse:
         self._cpu = {process: self._cpu[process] for process in states.keys() & self._cpu.keys()}
         return all(quiet) and not news and self._processes.all_started
 
-    def _read(self, events: EventReader) -> int:
-        news = events.new_events()
-        for event in news:
-            self._processes.apply(event)
-        return len(news)
-
     def _note(self, process: Process, state: probe.State | None, looked_at: float) -> bool:
         now = time.monotonic()
         if state is None or state.dead:
             self._note_death(process, state, now)
             return False
         process.stopped, process.alive_at = state.letter in "Tt", looked_at
-        last = self._cpu.get(process)
-        self._cpu[process] = _CpuReading(now, state.cpu_seconds)
-        return last is not None and state.cpu_seconds - last.seconds <= _QUIET_CPU_SHARE * max(
-            now - last.time, _SHORTEST_SPAN
-        )
+        read_at, cpu_seconds = self._cpu.get(process, (now, -math.inf))
+        self._cpu[process] = now, state.cpu_seconds
+        return state.cpu_seconds - cpu_seconds <= _QUIET_CPU_SHARE * max(now - read_at, _SHORTEST_SPAN)
 
     def _note_death(self, process: Process, state: probe.State | None, now: float) -> None:
         if state:

@@ -1,4 +1,4 @@
-"""Where a bug stands on given versions. Only a run makes a version safe."""
+"""Whether given versions have a bug. Only a run makes a version safe."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -10,7 +10,7 @@ from ..catalogue.record import Bug
 from ..catalogue.results import Run
 
 
-class Standing(NamedTuple):
+class Exposure(NamedTuple):
     state: Literal["affected", "safe", "unmeasured"]
     reason: str = ""
     """Why it is unmeasured."""
@@ -19,13 +19,13 @@ class Standing(NamedTuple):
     run: Run | None = None
 
 
-def standing(bug: Bug, name: str, runs: Sequence[Run], versions: Mapping[str, str]) -> Standing:
+def exposure(bug: Bug, name: str, runs: Sequence[Run], versions: Mapping[str, str]) -> Exposure:
     """Of one case. `versions` has a package at fault, and any others that are known."""
     cases = [case for case in bug.cases_named(name) if case.package in versions]
     at_fault = list(dict.fromkeys(case.package for case in cases))
     needs = {other: wanted for other, wanted in bug.record.needs.items() if other not in at_fault}
     if unmet := outside(versions, known(needs, versions)):
-        return Standing("unmeasured", f"the repro needs {', '.join(unmet)}")
+        return Exposure("unmeasured", f"the repro needs {', '.join(unmet)}")
     applying = [case for case in cases if within(versions, known(case.affects, versions))]
     ranges = {**needs, **(applying[0].affects if applying else {})}
     conditions = tuple(other + wanted for other, wanted in ranges.items() if other not in at_fault and wanted)
@@ -37,6 +37,6 @@ def standing(bug: Bug, name: str, runs: Sequence[Run], versions: Mapping[str, st
         # With other companions, the same release may behave otherwise.
         agreeing = [run for run in same if (run.result == "shows") == bool(applying)]
         if not agreeing:
-            reason = f"{package} {versions[package]} was not run" + " with such companions" * bool(same)
-            return Standing("unmeasured", reason, conditions)
-    return Standing("affected" if applying else "safe", "", conditions, agreeing[-1])
+            reason = f"{package} {versions[package]} was not run" + (" with such companions" if same else "")
+            return Exposure("unmeasured", reason, conditions)
+    return Exposure("affected" if applying else "safe", "", conditions, agreeing[-1])

@@ -1,0 +1,1 @@
+"""Every change that the harness makes to a job, a file each."""

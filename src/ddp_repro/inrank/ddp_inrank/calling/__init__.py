@@ -1,0 +1,1 @@
+"""Runs a function, or the body of a marked test, as the program of a rank."""

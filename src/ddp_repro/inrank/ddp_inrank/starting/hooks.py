@@ -1,0 +1,21 @@
+"""Switches on what alters a job and what observes it. A warm server installs once, and each rank starts."""
+
+import os
+
+from .. import SHARED_GPU
+from ..altering import bytecode, store
+from ..observing import observer
+
+
+def install() -> None:
+    bytecode.install()
+    store.install()  # first, so that the observer's stand-in is the one that torch calls
+    observer.install()
+
+
+def start() -> None:
+    observer.start()
+    if SHARED_GPU in os.environ:
+        from ..altering import shared_gpu
+
+        shared_gpu.install()
