@@ -70,6 +70,18 @@ def test_a_rank_that_leaves_early_is_the_cause(ddp, group_script, launcher, leav
     assert [frame.line for frame in outcome.cause.stack] == lines
 
 
+def test_a_wrapper_that_passes_an_exit_code_on_is_not_the_cause(ddp, script, group_script):
+    job = group_script("if rank == 0: dist.barrier()")
+    wrapper = f"""
+        import os, subprocess, sys
+        port = os.environ["MASTER_PORT"]
+        flags = ["--nproc_per_node=2", "--master_addr=127.0.0.1", "--master_port=" + port]
+        sys.exit(subprocess.call([sys.executable, "-m", "torch.distributed.run", *flags, "{job}"]))
+    """
+    cause = ddp.run(script(wrapper, name="wrapper.py")).cause
+    assert (cause.rank, cause.type) == (1, "LeftEarly")
+
+
 def test_a_rank_that_leaves_before_the_rendezvous_is_the_cause(ddp, script):
     job = script(
         "import os, torch\nif os.environ['RANK'] == '0': torch.distributed.init_process_group('gloo')"

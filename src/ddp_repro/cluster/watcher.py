@@ -159,7 +159,8 @@ class Watcher:
     def _publish(self, view: View) -> None:
         stuck_for = view.stuck[1] - view.stuck[0] if view.stuck else 0.0
         # Often at first, so that a hang soon shows; but a short wait for a peer is no news.
-        stage = int(min(stuck_for, 3 * SHORTEST_HANG) // (SHORTEST_HANG / 2)) + view.is_hung_by_itself
+        is_news = view.is_hung_by_itself or stuck_for >= SHORTEST_HANG / 2
+        stage = 1 + int(min(stuck_for, 3 * SHORTEST_HANG) // (SHORTEST_HANG / 4)) if is_news else 0
         statuses = [
             (each.status, bool(each.stack), bool(each.held_up)) for each in (*view.ranks, *view.launchers)
         ]

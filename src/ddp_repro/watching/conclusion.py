@@ -132,7 +132,7 @@ class _Telling(NamedTuple):
             return True
         # A shell, or a parent that checks exit codes, only passes its child's failure on.
         passes_on = not process.is_python or (not process.is_rank and error.type == "SystemExit")
-        return is_echo(error) or (passes_on and any(other.parent is process for other in self.failing))
+        return is_echo(error) or (passes_on and any(other.descends_from(process) for other in self.failing))
 
     def _leaving(self, process: Process) -> Leaving | None:
         """A function that has returned stays in its group."""

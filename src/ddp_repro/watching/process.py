@@ -117,6 +117,12 @@ class Process:
     def sigterm_sender(self) -> int | None:
         return self.signalled.sender if self.signalled and self.signalled.number == SIGTERM else None
 
+    def descends_from(self, ancestor: "Process") -> bool:
+        """A process that is not observed, such as a shell, is known only by its pid."""
+        if ancestor.pid in self.ancestors or self.parent is ancestor:
+            return True
+        return self.parent is not None and self.parent.descends_from(ancestor)
+
     def is_torchs(self, thread: int) -> bool:
         under_way = (creation for nested in self.creating.values() for creation in nested)
         return thread in self.torch_threads or any(thread not in each.threads_before for each in under_way)

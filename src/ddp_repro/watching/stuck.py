@@ -68,7 +68,7 @@ def standing(process: Process, moment: Moment) -> Standing | None:
         return None
     main = threads[0]
     launches = not process.is_rank and any(
-        _descends(rank, process) for rank in moment.ranks if rank.ended_at is None
+        rank.descends_from(process) for rank in moment.ranks if rank.ended_at is None
     )
     if is_waiting_agent(main.stack, launches):
         return Standing({main.id: Role.SUPERVISING}, frozenset())
@@ -144,13 +144,6 @@ def _role_in_rendezvous(thread: Thread, process: Process, moment: Moment) -> Rol
         return Role.POLLING
     is_distant = wait and (wait.seconds is None or wait.seconds > moment.horizon)
     return Role.PARKED if wait and is_distant and wait.on in ("lock", "poll", "transfer") else None
-
-
-def _descends(process: Process, ancestor: Process) -> bool:
-    """A process that is not observed, such as a shell, is known only by its pid."""
-    return ancestor.pid in process.ancestors or (
-        process.parent is not None and (process.parent is ancestor or _descends(process.parent, ancestor))
-    )
 
 
 def _ignores_signals(main: Thread, process: Process) -> bool:
