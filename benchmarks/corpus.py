@@ -13,7 +13,7 @@ from ddp_repro.launching.job import find_python
 from ddp_repro.launching.servers import Servers
 
 from .generated.judging import ALLOWED_DELAY, delay_of, mistake_in
-from .generated.recipes import DEADLOCKS, SIZE, Recipe, generate
+from .generated.recipes import DEADLOCKS, DIMENSIONS, SIZE, Recipe, generate
 from .generated.running import Trial, obstacle_to, try_recipe
 from .measuring import spread
 
@@ -58,7 +58,7 @@ def main(options: argparse.Namespace) -> None:
     print(
         f"{len(trials) - mistakes.total()} right", *(f"{n} {kind}" for kind, n in mistakes.items()), sep=", "
     )
-    in_time = [_report_delays(trials, judge) for judge in ALLOWED_DELAY]
+    in_time = [_report_delays(trials, command) for command in DIMENSIONS["command"]]
     if mistakes or not all(in_time):
         raise SystemExit(1)
 
@@ -83,7 +83,7 @@ def _news(trial: Trial, options: argparse.Namespace) -> str:
     mistake, delay, recipe = mistake_in(trial), delay_of(trial), trial.recipe
     if mistake:
         finding = f"{mistake.kind}: {mistake.detail}"
-    elif delay and delay > ALLOWED_DELAY[recipe.judged_by]:
+    elif delay and delay > ALLOWED_DELAY:
         finding = f"late: named after {delay:.1f} s"
     elif options.only:
         finding = "right"
@@ -95,12 +95,12 @@ def _news(trial: Trial, options: argparse.Namespace) -> str:
     return f"{recipe}\n" + "".join(f"    {line}\n" for line in lines)
 
 
-def _report_delays(trials: Sequence[Trial], judge: str) -> bool:
+def _report_delays(trials: Sequence[Trial], command: str) -> bool:
     """Returns whether enough deadlocks were named in time."""
-    deadlocks = [each for each in trials if each.recipe.fault in DEADLOCKS and each.recipe.judged_by == judge]
+    deadlocks = [each for each in trials if each.recipe.fault in DEADLOCKS and each.recipe.command == command]
     delays = [delay for delay in map(delay_of, deadlocks) if delay is not None]
-    in_time = sum(delay <= ALLOWED_DELAY[judge] for delay in delays)
+    in_time = sum(delay <= ALLOWED_DELAY for delay in delays)
     if deadlocks:
         named = f"; of those named: {spread(delays)}" if delays else ""
-        print(f"{judge}: {in_time} of {len(deadlocks)} deadlocks within {ALLOWED_DELAY[judge]:.0f} s{named}")
+        print(f"{command}: {in_time} of {len(deadlocks)} deadlocks within {ALLOWED_DELAY:.0f} s{named}")
     return in_time >= _SHARE_IN_TIME * len(deadlocks)

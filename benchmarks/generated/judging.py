@@ -3,15 +3,13 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from ddp_repro.cluster.merge import SHORTEST_HANG
 from ddp_repro.outcomes.model import Outcome
 
 from .recipes import CRASHES, DEADLOCKS, HEALTHY, Recipe
 from .running import Trial
 from .scripts import SCRIPT, planted_line
 
-ALLOWED_DELAY = {"run": 2.0, "one watcher": 2.0, "several watchers": SHORTEST_HANG + 2.0}
-"""Several watchers have no common clock, so they must all see the job stand still for a while."""
+ALLOWED_DELAY = 2.0
 
 _RIGHT_STATUSES = {
     **dict.fromkeys(HEALTHY, ("passed",)),

@@ -64,12 +64,6 @@ class Recipe:
     def choices(self) -> dict[str, str]:
         return {name: getattr(self, name) for name in DIMENSIONS}
 
-    @property
-    def judged_by(self) -> str:
-        if self.command == "run":
-            return "run"
-        return "several watchers" if self.launcher in ("env", "slurm") else "one watcher"
-
     def __str__(self) -> str:
         values = " ".join(f"{name}={value}" for name, value in self.choices.items() if value != "none")
         return f"job {self.number}: {values} ranks={self.ranks} culprit={self.culprit}"

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ddp_repro.cluster.merge import merge
 from ddp_repro.cluster.place import Place, expand_node_list, find_place
-from ddp_repro.cluster.view import View, ViewFile, read_views
+from ddp_repro.cluster.view import Clock, View, ViewFile, read_views
 from ddp_repro.errors import UsageError
 from ddp_repro.outcomes.model import Error, Frame, Rank
 
@@ -48,9 +48,13 @@ def test_a_stuck_node_is_a_hang_only_if_no_other_can_free_it(other, status):
     assert merge([view(0, stuck=STUCK), other], NOW).status == status
 
 
-@pytest.mark.parametrize(("expected_ranks", "status"), [(1, "hung"), (2, "running")])
-def test_a_watcher_that_sees_every_rank_needs_no_second_opinion(expected_ranks, status):
-    assert merge([view(0, stuck=(100.0, 100.0), expected_ranks=expected_ranks)], NOW).status == status
+@pytest.mark.parametrize(
+    ("clock", "status"),
+    [(Clock("a", 500), "hung"), (Clock("a", 501), "running"), (Clock("b", 500), "running")],
+)
+def test_a_short_standstill_is_a_hang_only_by_one_machines_clock(clock, status):
+    views = [view(0, stuck=(99.5, 100.0), clock=Clock("a", 500)), view(1, stuck=(99.5, 100.0), clock=clock)]
+    assert merge(views, NOW).status == status
 
 
 @pytest.mark.parametrize("skew", [-7200, 0, 7200])

@@ -46,8 +46,14 @@ def _is_restart(earlier: View, later: View) -> bool:
     return later.start > end_of(earlier) + (0 if surely_over else 3 * HEARTBEAT)
 
 
+def on_one_machine(views: Sequence[View]) -> bool:
+    return all(view.clock for view in views) and len({view.clock.boot for view in views if view.clock}) == 1
+
+
 def on_one_clock(views: Sequence[View]) -> list[View]:
     """Some file systems stamp files with each node's own clock. Ranks join their group together, though."""
+    if on_one_machine(views) and (first := views[0].clock):
+        return [replace(v, start=views[0].start + v.clock.start - first.start) for v in views if v.clock]
     joins = [view.start + view.joined_at for view in views if view.joined_at is not None]
     if not joins:
         return list(views)

@@ -7,11 +7,13 @@ from msgspec.structs import replace
 from ..outcomes.blame import find_cause
 from ..outcomes.model import Outcome, Rank, Status
 from ..outcomes.phrases import name_nodes, name_ranks
-from .attempts import end_of, latest_attempt, on_one_clock
+from .attempts import end_of, latest_attempt, on_one_clock, on_one_machine
 from .place import expand_node_list
 from .view import HEARTBEAT, View
 
 SHORTEST_HANG = 3.0
+"""Leaves room for the error between two machines' clocks."""
+_SHORTEST_HANG_ON_ONE_MACHINE = 0.25
 END_HUNG = "--end-hung"
 _SILENCE = 6 * HEARTBEAT
 
@@ -29,8 +31,7 @@ def merge(every_view: Sequence[View], now: float) -> Outcome:
     only_echoes = bool(ended_by) and all(each.echo for each in everyone if each.error)
     has_failed = not only_echoes and any(each.error for each in everyone)
     unseen, never_met, missing_nodes = _unseen_ranks(views), _never_met(views), _missing_nodes(views)
-    is_hung = hung_for(views, more_may_start=is_live and not ended_by) >= SHORTEST_HANG
-    is_hung |= len(views) == 1 and views[0].is_hung_by_itself and not missing_nodes
+    is_hung = hung_for(views, more_may_start=is_live and not ended_by) >= _shortest_hang(views)
     unfinished: Status = "hung" if is_hung else "running" if is_live and not ended_by else "timed_out"
     finished = all(each.status == "passed" for each in everyone) and all(view.ended for view in views)
     status: Status = "failed" if has_failed else "passed" if finished and not unseen else unfinished
@@ -79,6 +80,11 @@ def hung_for(views: Sequence[View], more_may_start: bool) -> float:
         return 0.0
     last_exit = max((end_of(view) for view in views if view.ended and not view.stuck), default=0.0)
     return min(until for _, until in spans) - max(last_exit, *(since for since, _ in spans))
+
+
+def _shortest_hang(views: Sequence[View]) -> float:
+    is_whole = on_one_machine(views) and not _never_met(views)
+    return _SHORTEST_HANG_ON_ONE_MACHINE if is_whole else SHORTEST_HANG
 
 
 def _never_met(views: Sequence[View]) -> bool:

@@ -18,6 +18,13 @@ HEARTBEAT = 10.0
 """The longest time between two writes of a live watcher."""
 
 
+class Clock(Struct, frozen=True):
+    """A machine's own steady clock."""
+
+    boot: str
+    start: float
+
+
 class View(Struct, frozen=True, kw_only=True):
     """Times are seconds from this watcher's start, on its own steady clock."""
 
@@ -36,13 +43,7 @@ class View(Struct, frozen=True, kw_only=True):
     ended: bool = False
     ended_by: str | None = None
     """A signal from outside, or --end-hung. The ranks are then as they were just before."""
-
-    @property
-    def is_hung_by_itself(self) -> bool:
-        """It sees every rank, so no other node could free them, and no clocks need comparing."""
-        return (
-            self.stuck is not None and self.joined_at is not None and len(self.ranks) >= self.expected_ranks
-        )
+    clock: Clock | None = None
 
 
 class ViewFile:

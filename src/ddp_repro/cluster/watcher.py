@@ -1,5 +1,6 @@
 """Follows one command's processes, for as long as they run, and keeps its view in the shared folder."""
 
+import math
 import os
 import random
 import sys
@@ -28,9 +29,10 @@ from .attempts import latest_attempt, on_one_clock
 from .merge import END_HUNG, SHORTEST_HANG, hung_for
 from .place import Place
 from .scratch import Scratch
-from .view import HEARTBEAT, View, ViewFile, read_views
+from .view import HEARTBEAT, Clock, View, ViewFile, read_views
 
 _TICK, _BETWEEN_STACKS = 0.25, 2.0
+_FEW_RANKS = 16
 _HORIZON = 300.0  # as under `run`, with its default deadline
 LAST_WORDS = 3.0
 """How long ranks may outlive the command before the watcher leaves."""
@@ -62,6 +64,7 @@ class Watcher:
         self._pulse = Pulse(scratch.folder, self._processes)
         self.detector = Detector(scratch.folder, self._processes)
         self._started = self._stacks_since = time.monotonic()
+        self._clock = Clock(_boot_id(), self._started)
         self._recent: deque[View] = deque([View(place=place, seconds=0.0)], maxlen=8)
         self._before_signal: View | None = None
         self._stuck: tuple[float, float] | None = None
@@ -79,7 +82,7 @@ class Watcher:
             if self._before_signal and self._age > self._before_signal.seconds + LONGEST_DEATH:
                 self._before_signal = None
             view = self._before_signal or self._look(quiet)
-            self._publish(replace(view, seconds=self._age, ended=over))
+            self._publish(replace(view, seconds=self._age, ended=over, clock=self._clock))
             if over:
                 return
             if self._end_hung is not None and not self._before_signal:
@@ -115,8 +118,8 @@ class Watcher:
             self.detector.look([os.getpid()], _HORIZON)
         else:
             self.detector.reset()
-        if self.detector.stuck:
-            self._stuck = self._last_stuck = (self._stuck[0] if self._stuck else self._age, self._age)
+        if still := self.detector.still:
+            self._stuck = self._last_stuck = (still[0] - self._started, still[1] - self._started)
         else:
             self._stuck = None
         if self._age >= self._next_stacks:
@@ -158,9 +161,10 @@ class Watcher:
 
     def _publish(self, view: View) -> None:
         stuck_for = view.stuck[1] - view.stuck[0] if view.stuck else 0.0
-        # Often at first, so that a hang soon shows; but a short wait for a peer is no news.
-        is_news = view.is_hung_by_itself or stuck_for >= SHORTEST_HANG / 2
-        stage = 1 + int(min(stuck_for, 3 * SHORTEST_HANG) // (SHORTEST_HANG / 4)) if is_news else 0
+        # Often at first, so that a hang soon shows; but in a large job, a short wait for a peer is no news.
+        is_small = view.expected_ranks <= _FEW_RANKS or len(view.ranks) >= view.expected_ranks
+        stage = math.ceil(min(stuck_for, 3 * SHORTEST_HANG) / (_TICK if is_small else SHORTEST_HANG / 4))
+        stage = stage if is_small or stuck_for >= SHORTEST_HANG / 2 else 0
         statuses = [
             (each.status, bool(each.stack), bool(each.held_up)) for each in (*view.ranks, *view.launchers)
         ]
@@ -186,6 +190,12 @@ class Watcher:
                 for process in psutil.Process().children(recursive=True):
                     with suppress(psutil.Error):
                         process.kill()
+
+
+def _boot_id() -> str:
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return os.urandom(16).hex()
 
 
 def complain(problem: str) -> None:

@@ -34,18 +34,24 @@ class Detector:
         self._processes = processes
         self._first: _Look | None = None
         self._next_look = 0.0
-        self.stuck = False
+        self.still: tuple[float, float] | None = None
+        """From when to when the job was seen to be stuck."""
+
+    @property
+    def stuck(self) -> bool:
+        return self.still is not None
 
     @property
     def supervised(self) -> bool:
         return self._first is not None and Role.SUPERVISING in self._first.roles.values()
 
     def reset(self) -> None:
-        self._first, self.stuck = None, False
+        self._first = self.still = None
 
     def look(self, keepers: Iterable[int], horizon: float) -> None:
         """Call while the ranks seem quiet."""
-        if time.monotonic() < self._next_look:
+        began = time.monotonic()
+        if began < self._next_look:
             return
         tree = probe.living_descendants(keepers)
         tree = {pid: state for pid, state in tree.items() if pid not in self.bystanders}
@@ -63,7 +69,7 @@ class Detector:
         if still is False:
             self.reset()
         elif still and not channels.has_stalled_transfer(tree):
-            self.stuck = True
+            self.still = self._first.time, began
             self._next_look = time.monotonic() + _WINDOW
 
     def _roles(self, tree: Mapping[int, probe.State], channels: Channels, horizon: float) -> dict[int, Role]:
