@@ -1,100 +1,248 @@
-"""A fresh copy of the current folder for each step, so that no step touches another, or the original."""
+"""Where a step runs: in a fresh copy of the snapshot, so that no step touches another, or the original."""
 
 import os
+import re
 import shutil
-import stat
-from collections import Counter
-from collections.abc import Sequence
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from ..environments import cache
-from ..errors import HarnessError, UsageError
+from ..errors import HarnessError
+from ..launching.namespace import Namespace, Refused, may_mount, open_namespace
+from .mounts import Kind, Plan
+from .snapshot import Link, Snapshot, under
 
-MOST_BYTES, MOST_FILES = 500 * 2**20, 20_000
-_LEFT_OUT = {".git", ".hg", ".svn", ".tox", ".nox", "__pycache__", ".mypy_cache", ".ruff_cache"}
+NO_NAMESPACE = "DDP_REPRO_NO_NAMESPACE"
+_ABSOLUTE_PATH = re.compile(r"""(?<![^\s=:,'"\[<>])/[^\s:,;'"\]]+""")
 
 
-class Workspace:
-    def __init__(self, original: Path | None, links: Sequence[Path], scratch: Path) -> None:
-        """With no `original`, each step gets an empty folder."""
-        self._original = original and original.resolve()
-        self._scratch = scratch.resolve()
+class Workspace(ABC):
+    namespace: Namespace | None = None
+
+    def __init__(self, snapshot: Snapshot, scratch: Path) -> None:
+        self.snapshot = snapshot
+        self._scratch = scratch
         # The same path for every step, so that it cannot be what differs between them.
-        self.folder = self._scratch / ((self._original and self._original.name) or "step")
-        self._shared = {self._checked(link) for link in links}
-        self._folders: list[Path] = []
-        self._files: list[Path] = []
-        self._links: dict[Path, Path] = {}
-        self._bytes: Counter[str] = Counter()
-        self._counts: Counter[str] = Counter()
-        if self._original:
-            self._list(self._original, self._original, ())
+        self._step = Path(tempfile.mkdtemp(prefix="step-", dir=scratch))
+
+    @property
+    @abstractmethod
+    def _prefix(self) -> Path:
+        """The folder under which the controller finds the job's files."""
+
+    @property
+    def folder(self) -> Path:
+        return under(self._prefix, self.snapshot.project.current)
+
+    @property
+    @abstractmethod
+    def summary(self) -> str:
+        """What is contained and what is not."""
+
+    @abstractmethod
+    def another(self) -> "Workspace":
+        """One that can be used at the same time."""
 
     def in_copy(self, path: Path) -> Path | None:
-        """Where a path inside the original lies in the copy."""
-        absolute = path.resolve()
-        if self._original and absolute.is_relative_to(self._original):
-            copy = self.folder / absolute.relative_to(self._original)
-            return copy if copy.exists() else None
+        """Where an original lies in the copy."""
+        absolute = self.snapshot.project.current / path
+        for real in (absolute.parent.resolve() / absolute.name, absolute.resolve()):
+            if self.snapshot.holds(real) and real not in self.snapshot.on_the_way:
+                return under(self._prefix, real)
         return None
+
+    def redirected(self, text: str) -> str:
+        """An argument or a command, with the project's absolute paths leading to the copy."""
+        return text
+
+    def completed(self) -> bool:
+        """Adds what the last run looked for in vain. If there was any, that run does not count."""
+        return False
 
     def renew(self) -> None:
         self.discard()
-        self.folder.mkdir()
         try:
-            for path in self._folders:
-                (self.folder / path).mkdir()
-            for path in self._files:
-                shutil.copy2(Path(self._original or "", path), self.folder / path)
-            for path, target in self._links.items():
-                (self.folder / path).symlink_to(target)
+            self._step.mkdir()
+            self._fill()
         except OSError as error:
-            raise HarnessError(f"cannot copy the current folder: {error}") from None
+            raise HarnessError(f"cannot copy the project: {error}") from None
 
     def discard(self) -> None:
-        for parent, names, _ in os.walk(self.folder):  # a job may have left read-only folders
+        if self.namespace:
+            self.namespace.close()
+            self.namespace = None
+        for parent, names, _ in os.walk(self._step):  # a job may have left read-only folders
             for folder in (Path(parent, name) for name in names):
                 if not folder.is_symlink():
                     folder.chmod(0o700)
-        shutil.rmtree(self.folder, ignore_errors=True)
+        shutil.rmtree(self._step, ignore_errors=True)
 
-    def _checked(self, link: Path) -> Path:
-        path = Path(os.path.abspath(link))
-        if not (self._original and path.exists() and self._original in path.parents):
-            raise UsageError(f"--link {link} is not a path inside the folder that the steps copy")
-        return path
+    @abstractmethod
+    def _fill(self) -> None: ...
 
-    def _list(self, original: Path, folder: Path, followed: tuple[Path, ...]) -> None:
-        for path in sorted(folder.iterdir()):
-            relative, real = path.relative_to(original), Path(os.path.realpath(path))
-            if path in self._shared:
-                self._links[relative] = real
-            elif self._is_left_out(real, path.name) or not path.exists() or real in followed:
-                continue
-            elif path.is_symlink() and real.is_relative_to(original):
-                self._links[relative] = self.folder / real.relative_to(original)
-            elif path.is_dir():
-                # Also behind a link that leads outside: writing through that would not be contained.
-                self._folders.append(relative)
-                self._list(original, path, (*followed, real))
-            elif stat.S_ISREG((status := path.stat()).st_mode):
-                self._files.append(relative)
-                self._count(relative.parts[0], status.st_size)
+    def _not_contained(self, *others: str) -> str:
+        names = [*others, *sorted(map(self.snapshot.name_of, self.snapshot.shared))]
+        return f"Not contained: {', '.join(names)} and remote loggers."
 
-    def _is_left_out(self, path: Path, name: str) -> bool:
-        is_environment = (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()
-        return name in _LEFT_OUT or is_environment or path in (self._scratch, cache.root())
 
-    def _count(self, top: str, size: int) -> None:
-        self._bytes[top] += size
-        self._counts[top] += 1
-        limits = [
-            (self._bytes, MOST_BYTES, f"{MOST_BYTES >> 20} MB"),
-            (self._counts, MOST_FILES, f"{MOST_FILES:,} files"),
-        ]
-        for tally, limit, words in limits:
-            if tally.total() > limit:
-                raise UsageError(
-                    f"each step copies the current folder, which holds over {words}: "
-                    f"share what the job only reads, as with --link {tally.most_common(1)[0][0]}"
-                )
+class ContainedCopy(Workspace):
+    """The copy appears at the project's own path, and what is written anywhere else is discarded too."""
+
+    def __init__(self, snapshot: Snapshot, scratch: Path, arguments: Sequence[str]) -> None:
+        super().__init__(snapshot, scratch)
+        self._arguments = arguments
+        self._written = {Path.home(), Path("/var/tmp"), *_paths_in([*arguments, *os.environ.values()])}
+        self._runs = Path(tempfile.mkdtemp(prefix="runs-", dir=scratch))
+        self._refused: dict[Path, Kind] = {}
+
+    @property
+    def _prefix(self) -> Path:
+        return self.snapshot.store
+
+    @property
+    def summary(self) -> str:
+        root = self.snapshot.project.roots[:1]
+        start = f"each step gets a copy of {root[0]}, and its" if root else "each step's"
+        return f"Contained: {start} writes to any path are discarded. {self._not_contained('/dev/shm', '/run')}"
+
+    def another(self) -> "ContainedCopy":
+        other = ContainedCopy(self.snapshot, self._scratch, self._arguments)
+        other._refused = dict(self._refused)
+        return other
+
+    def renew(self) -> None:
+        try:
+            self.set_up()
+        except Refused as error:
+            raise HarnessError(f"cannot contain a step ({error}): set {NO_NAMESPACE}=1 to do without") from None
+
+    def set_up(self) -> None:
+        """Some file systems take no overlay. Each refusal is learnt once."""
+        super().renew()
+        while not self.namespace:
+            super().renew()
+
+    def _fill(self) -> None:
+        plan = Plan(self._step, may_mount(), self._refused)
+        plan.put_in(self.snapshot)
+        for path in (*filter(os.path.exists, self.snapshot.shared), self._runs):
+            plan.share(path)
+        if not plan.place(self.snapshot.project.current):
+            raise Refused("the current folder cannot be covered")
+        self.snapshot.copy_to(plan.place, lambda link: link.text)
+        mounts = plan.prepare(self._written)
+        try:
+            self.namespace = open_namespace(self._step, list(mounts.values()), self._runs, self._prefix)
+        except Refused as error:
+            failed = [path for path, mount in mounts.items() if mount in error.mounts]
+            outermost = [path for path in failed if not any(map(failed.__contains__, path.parents))]
+            if not (outermost and all(self._may_do_without(path, plan.layers[path]) for path in outermost)):
+                raise
+            for path in outermost:
+                self._refused[path] = Kind.READ_ONLY if plan.layers[path] == Kind.OVERLAY else Kind.ABSENT
+
+    def _may_do_without(self, path: Path, kind: Kind) -> bool:
+        if path == Path("/") and kind == Kind.OVERLAY:  # the folders in it get one each
+            return path not in self._refused
+        needed = (*self.snapshot.folders, *self.snapshot.shared, Path.home(), self._runs)
+        return kind in (Kind.OVERLAY, Kind.READ_ONLY) and not any(each.is_relative_to(path) for each in needed)
+
+
+class PlainCopy(Workspace):
+    """The copy lies under its whole path in a temporary folder, so that `..` leads where it should.
+
+    A link to an original would let a step write there. So each uncopied neighbour is a link to itself, whose
+    access time tells that the job looked for it.
+    """
+
+    def __init__(self, snapshot: Snapshot, scratch: Path, reason: str) -> None:
+        super().__init__(snapshot, scratch)
+        self._reason = reason
+        self._stand_ins: list[Path] = []
+
+    @property
+    def _prefix(self) -> Path:
+        return self._step
+
+    @property
+    def summary(self) -> str:
+        root = self.snapshot.project.roots[:1]
+        start = f"a copy of {root[0]}" if root else "an empty folder"
+        missing = "" if self._notices_access() else " Large files outside the current folder need --link."
+        absolute = f"absolute paths in the job's code ({self._reason})"
+        return f"Contained: each step runs in {start}.{missing} {self._not_contained(absolute)}"
+
+    def another(self) -> "PlainCopy":
+        return PlainCopy(self.snapshot, self._scratch, self._reason)
+
+    def redirected(self, text: str) -> str:
+        def in_copy(found: re.Match[str]) -> str:
+            path, snapshot = Path(os.path.realpath(found[0])), self.snapshot
+            is_inside = any(map(path.is_relative_to, snapshot.project.roots))
+            if not is_inside or any(map(path.is_relative_to, snapshot.left_out | snapshot.shared)):
+                return found[0]
+            return f"{under(self._step, path)}{'/' if found[0].endswith('/') else ''}"
+
+        # A root may have a space or a comma in its name.
+        roots = "|".join(re.escape(str(root)) for root in self.snapshot.project.roots)
+        with self.snapshot.lock:
+            return re.sub(_ABSOLUTE_PATH.pattern.replace(")/[", f")(?:{roots}|/)[")[:-1] + "*", in_copy, text)
+
+    def completed(self) -> bool:
+        wanted = [path for path in self._stand_ins if _was_followed(under(self._step, path))]
+        for path in wanted:
+            self.snapshot.add(path)
+        return bool(wanted)
+
+    def _fill(self) -> None:
+        snapshot = self.snapshot
+        with snapshot.lock:
+            snapshot.copy_to(lambda path: under(self._step, path), self._target_of)
+            self._stand_ins = list(snapshot.uncopied)
+        for path in self._stand_ins:
+            _make_stand_in(under(self._step, path))
+        for path in sorted(snapshot.shared):
+            if snapshot.holds(path.parent):
+                under(self._step, path).symlink_to(path)
+
+    def _target_of(self, link: Link) -> Path:
+        is_elsewhere = any(map(link.target.is_relative_to, self.snapshot.shared | self.snapshot.left_out))
+        return link.target if is_elsewhere else under(self._step, link.target)
+
+    def _notices_access(self) -> bool:
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            _make_stand_in(probe := Path(folder, "probe"))
+            os.path.exists(probe)
+            return _was_followed(probe)
+
+
+def best_workspace(snapshot: Snapshot, scratch: Path, arguments: Sequence[str] = ()) -> Workspace:
+    """`arguments` may name paths that the job writes to."""
+    if os.environ.get(NO_NAMESPACE):
+        return PlainCopy(snapshot, scratch, f"{NO_NAMESPACE} is set")
+    contained = ContainedCopy(snapshot, scratch, arguments)
+    try:
+        contained.set_up()
+    except Refused as error:
+        return PlainCopy(snapshot, scratch, f"no mount namespace: {error}")
+    finally:
+        contained.discard()
+    return contained
+
+
+def _paths_in(texts: Iterable[str]) -> Iterable[Path]:
+    return (Path(os.path.realpath(path)) for text in texts for path in _ABSOLUTE_PATH.findall(text))
+
+
+def _make_stand_in(path: Path) -> None:
+    path.symlink_to(path.name)
+    os.utime(path, (0, 0), follow_symlinks=False)
+
+
+def _was_followed(stand_in: Path) -> bool:
+    with suppress(OSError):
+        status = stand_in.lstat()
+        return status.st_mtime == 0 and status.st_atime != 0
+    return False

@@ -1,0 +1,36 @@
+"""Moves this process into a job's mount namespace. Run alone in a new one, it tells its traits there."""
+
+from __future__ import annotations
+
+import ctypes
+import marshal
+import os
+
+from . import traits
+
+_CAPABILITY_VERSION = 0x20080522
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def enter(entrances: list[str]) -> None:
+    """The process must have only one thread."""
+    fds = [os.open(path, os.O_RDONLY) for path in entrances]
+    for fd in fds:
+        _checked(_libc.setns(fd, 0))
+        os.close(fd)
+    if entrances and os.geteuid() != 0:
+        # A user namespace grants them all, and a warm rank has no exec to take them away.
+        _checked(_libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()))
+
+
+def _checked(result: int) -> None:
+    if result != 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+if __name__ == "__main__":
+    enter(["/proc/self/ns/mnt"])
+    os.write(1, marshal.dumps(traits.inherited()))
+    os.close(1)
+    os.read(0, 1)  # until the controller has taken hold of the namespace
+    os._exit(0)
