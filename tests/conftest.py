@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 import uuid
@@ -132,16 +133,15 @@ def sandbox(tmp_path, tmp_path_factory):
 class Index:
     """A package index of toy wheels in a folder. The sandbox's commands use it, and caches of their own."""
 
-    def __init__(self, folder, sandbox):
-        self.folder, self.cache, self.sandbox = folder / "simple", folder / "cache", sandbox
-        self.folder.mkdir()
+    def __init__(self, folder, caches, sandbox):
+        self.folder, self.cache, self.sandbox = folder, caches / "cache", sandbox
         sandbox.env = {
             name: value for name, value in sandbox.env.items() if not name.startswith(("UV_", "PIP_"))
         }
         sandbox.env.update(
             UV_NO_CONFIG="1",
             UV_DEFAULT_INDEX=self.folder.as_uri(),
-            UV_CACHE_DIR=str(folder / "uv"),
+            UV_CACHE_DIR=str(caches / "uv"),
             DDP_REPRO_CACHE=str(self.cache),
         )
 
@@ -177,4 +177,6 @@ class Index:
 @pytest.fixture
 def index(sandbox, script, tmp_path_factory):
     script("import toylib; toylib.work()")
-    return Index(tmp_path_factory.mktemp("index"), sandbox)
+    # Tests have their jobs keep counts in the index's folder. Anywhere else, each step would start afresh.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        yield Index(Path(folder), tmp_path_factory.mktemp("index"), sandbox)

@@ -115,7 +115,10 @@ class Plan:
 
     def _show_folder(self, folder: Path) -> None:
         inner = [point for point in self._mounted if point != folder and point.is_relative_to(folder)]
-        if self._mounted.get(folder) == "autofs" or (inner and (not self._may_nest or folder in self._refused)):
+        options = self._mounted.get(folder, ())
+        if "ro" in options and not inner:
+            self.layers[folder], entries = Kind.SHARED, set()
+        elif "autofs" in options or (inner and (not self._may_nest or folder in self._refused)):
             self.layers[folder] = Kind.OWN
             entries = {folder / point.relative_to(folder).parts[0] for point in inner}
             with suppress(OSError):
@@ -201,11 +204,14 @@ def _outermost(paths: Collection[Path]) -> Iterator[Path]:
     return (path for path in paths if not any(parent in paths for parent in path.parents))
 
 
-def _mount_points() -> dict[Path, str]:
-    """With the type of each."""
+def _mount_points() -> dict[Path, set[str]]:
+    """With the type and the options of each."""
     points = {}
     for line in Path("/proc/self/mountinfo").read_bytes().splitlines():
         fields = line.split()
         point = re.sub(rb"\\([0-7]{3})", lambda escape: bytes([int(escape[1], 8)]), fields[4])
-        points[Path(os.fsdecode(point))] = fields[fields.index(b"-") + 1].decode()
+        points[Path(os.fsdecode(point))] = {
+            fields[fields.index(b"-") + 1].decode(),
+            *fields[5].decode().split(","),
+        }
     return points

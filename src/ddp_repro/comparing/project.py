@@ -39,7 +39,9 @@ def find_project(current: Path, script: Path | None, import_folders: Iterable[Pa
     ]
     roots = dict.fromkeys([root, *(_root_of(each) for each in sources if not each.is_relative_to(root))])
     has_surroundings = root == current and not _is_everyones(current.parent)
-    return Project(current, script, tuple(sources), tuple(roots), current.parent if has_surroundings else None)
+    return Project(
+        current, script, tuple(sources), tuple(roots), current.parent if has_surroundings else None
+    )
 
 
 def is_environment(folder: Path) -> bool:

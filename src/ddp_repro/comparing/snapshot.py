@@ -95,7 +95,9 @@ class Snapshot:
         """For an uncopied path that the job turns out to use."""
         with self.lock:
             if path in self.uncopied:
-                self._take_whole([path], f"the job uses {self.name_of(path)}, and with it each step would copy")
+                self._take_whole(
+                    [path], f"the job uses {self.name_of(path)}, and with it each step would copy"
+                )
             if path in self.uncopied:
                 raise UsageError(f"the job uses {path}, which cannot be copied: share it with --link")
 
@@ -126,7 +128,9 @@ class Snapshot:
     def _take_project(self) -> None:
         project = self.project
         self._open([project.current])
-        self._take_whole(self._uncopied_in([project.current]), "each step copies the current folder, which holds")
+        self._take_whole(
+            self._uncopied_in([project.current]), "each step copies the current folder, which holds"
+        )
         if project.script and not self._is_shared(project.script):
             self._take_whole([project.script], "with the script, each step would copy")
         # The job's own code comes first, and then whatever is nearest.

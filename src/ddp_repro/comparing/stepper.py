@@ -1,8 +1,6 @@
-"""Runs the subject once on one release, in a fresh copy of the current folder."""
+"""Runs the subject once on one release, in a fresh copy of the project."""
 
-import os
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -14,13 +12,16 @@ from ..environments.provision import Provision
 from ..environments.releases import Release
 from ..errors import Unavailable, UsageError
 from ..launching.servers import Servers
+from ..outcomes.terminal import without_control_codes
 from ..running.building import Placement
 from ..running.execute import execute
 from ..running.options import JobOptions
 from ..running.subject import Subject
+from .placing import placement_in, redirected, server_would_miss_the_copy, source_lines_from, workspace_for
 from .question import Question
+from .scratch import scratch_folder
 from .step import PASSED, SYMPTOM, Behaviour, Step, printed_number, suspects, untestable
-from .workspace import Workspace
+from .workspace import ContainedCopy, Workspace
 
 _SHELL = "import os, sys; os.execv('/bin/sh', ['sh', '-c', sys.argv[1]])"
 _CANNOT_JUDGE, _CANNOT_START = 125, (126, 127)
@@ -38,7 +39,14 @@ class Candidate:
 
 
 class Stepper:
-    def __init__(self, subject: Subject, question: Question, scratch: Path, servers: Servers) -> None:
+    def __init__(
+        self,
+        subject: Subject,
+        question: Question,
+        scratch: Path,
+        servers: Servers,
+        workspace: Workspace | None = None,
+    ) -> None:
         self.subject = subject
         self.question = question
         self.steps: list[Step] = []
@@ -48,13 +56,18 @@ class Stepper:
         self._companions_cleared: set[tuple[Provision, object]] = set()
         """Failures that stayed when every need was met. A confirming run does not try that again."""
         self._shell = scratch / ".shell.py"
-        self._shell.write_text(_SHELL)
-        self.workspace = Workspace(None if subject.trial else Path.cwd(), question.links, scratch)
+        if not self._shell.exists():  # a sibling's check may be reading it
+            self._shell.write_text(_SHELL)
+        self.workspace = workspace or workspace_for(subject, question, scratch)
+
+    @property
+    def is_contained(self) -> bool:
+        """Whether steps that run side by side cannot meet in any file."""
+        return isinstance(self.workspace, ContainedCopy) and not self.workspace.snapshot.shared
 
     def sibling(self, number: int) -> "Stepper":
-        """Another, with a copy of its own, that can run at the same time."""
-        (scratch := self._scratch / f".{number}").mkdir()
-        sibling = Stepper(self.subject, self.question, scratch, self._servers)
+        """Another, with its own copy of the same snapshot, that can run at the same time."""
+        sibling = Stepper(self.subject, self.question, self._scratch, self._servers, self.workspace.another())
         sibling.interrupted = self.interrupted
         return sibling
 
@@ -105,10 +118,31 @@ class Stepper:
         return None
 
     def _run(self, candidate: Candidate, provision: Provision, cold: bool) -> Step:
-        self.workspace.renew()
+        while True:
+            self.workspace.renew()
+            try:
+                step = self._run_in_copy(
+                    candidate, provision, cold or server_would_miss_the_copy(self.workspace.snapshot)
+                )
+            except UsageError:
+                if not self.workspace.completed():
+                    raise
+            else:
+                if not self.workspace.completed():
+                    return self._unless_caused_by_containment(step)
+            finally:
+                self.workspace.leave()
+
+    def _unless_caused_by_containment(self, step: Step) -> Step:
+        cause = step.outcome.cause if step.outcome else None
+        if doubt := self.workspace.doubt_about(cause.message if cause else step.behaviour.words):
+            return replace(step, behaviour=untestable(f"it {step.behaviour.words}; {doubt}"))
+        return step
+
+    def _run_in_copy(self, candidate: Candidate, provision: Provision, cold: bool) -> Step:
         following = None if self.question.compare else candidate.next_provision  # that number may be a time
         outcome = execute(
-            self.subject,
+            redirected(self.subject, self.workspace),
             provision,
             self._placement(provision),
             servers=None if cold else self._servers,
@@ -128,27 +162,14 @@ class Stepper:
         return Step(candidate.label, behaviour, outcome, provision, number)
 
     def _placement(self, provision: Provision) -> Placement:
-        """The project's own code comes from the copy too, however Python would have found it."""
-        copy, target = self.workspace.in_copy, self.subject.target
-        script = copy(Path(target)) if isinstance(target, str) and os.path.isabs(target) else None
-        outside = isinstance(target, str) and os.path.isfile(target) and not copy(Path(target))
-        python_path = (self.subject.options.env or {}).get("PYTHONPATH") or os.environ.get("PYTHONPATH", "")
-        listed = str(python_path).split(os.pathsep)
-        sources = [*map(Path, filter(None, listed)), *provision.original.source_folders()]
-        copied = [str(folder) for folder in map(copy, sources) if folder]
-        pinned = [entry for entry in provision.import_path if not copy(Path(entry))]
-        return Placement(
-            folder=self.workspace.folder,
-            script=script or (os.path.abspath(str(target)) if outside else None),
-            import_path=(*pinned, *copied),
-            env={"PWD": str(self.workspace.folder)},
-        )
+        return placement_in(self.workspace, self.subject, provision)
 
     def _check(self, command: str) -> Behaviour:
         # As a job of its own, for the deadline and the clean-up.
         folder, timeout = self.workspace.folder, self.subject.options.timeout
-        options = JobOptions(args=[command], cwd=folder, timeout=timeout, env={"PWD": folder})
-        outcome = execute(Subject(self._shell, options), interrupted=self.interrupted)
+        options = JobOptions(args=[self.workspace.redirected(command)], timeout=timeout)
+        placement = Placement(folder=folder, env={"PWD": str(folder)}, namespace=self.workspace.namespace)
+        outcome = execute(Subject(self._shell, options), None, placement, interrupted=self.interrupted)
         code, output = outcome.ranks[0].exit_code, outcome.ranks[0].output.strip().rpartition("\n")[2]
         if code in _CANNOT_START:
             raise UsageError(f"--check cannot be run: {output}")
@@ -163,5 +184,8 @@ class Stepper:
 
 @contextmanager
 def stepping(subject: Subject, question: Question) -> Iterator[Stepper]:
-    with tempfile.TemporaryDirectory(prefix="ddp-repro-") as scratch, closing(Servers()) as servers:
-        yield Stepper(subject, question, Path(scratch), servers)
+    with scratch_folder() as scratch, closing(Servers()) as servers:
+        stepper = Stepper(subject, question, scratch, servers)
+        sys.stderr.write(f"{without_control_codes(stepper.workspace.summary)}\n")
+        with source_lines_from(stepper.workspace.snapshot):
+            yield stepper

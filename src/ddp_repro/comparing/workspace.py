@@ -1,8 +1,8 @@
 """Where a step runs: in a fresh copy of the snapshot, so that no step touches another, or the original."""
 
+import errno
 import os
 import re
-import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -12,10 +12,12 @@ from pathlib import Path
 from ..errors import HarnessError
 from ..launching.namespace import Namespace, Refused, may_mount, open_namespace
 from .mounts import Kind, Plan
+from .scratch import remove_tree
 from .snapshot import Link, Snapshot, under
 
 NO_NAMESPACE = "DDP_REPRO_NO_NAMESPACE"
-_ABSOLUTE_PATH = re.compile(r"""(?<![^\s=:,'"\[<>])/[^\s:,;'"\]]+""")
+_ERRORS_OF_MOUNTS = (errno.EXDEV, errno.EROFS, errno.EOVERFLOW)
+_PATH_START, _PATH_REST = r"""(?<![^\s=:,'"\[<>])""", r"""[^\s:,;'"\]]*"""
 
 
 class Workspace(ABC):
@@ -61,6 +63,10 @@ class Workspace(ABC):
         """Adds what the last run looked for in vain. If there was any, that run does not count."""
         return False
 
+    def doubt_about(self, error: str) -> str | None:
+        """Why the job might not have met that error in place."""
+        return None
+
     def renew(self) -> None:
         self.discard()
         try:
@@ -69,15 +75,15 @@ class Workspace(ABC):
         except OSError as error:
             raise HarnessError(f"cannot copy the project: {error}") from None
 
-    def discard(self) -> None:
+    def leave(self) -> None:
+        """Once the step has no more to run."""
         if self.namespace:
             self.namespace.close()
             self.namespace = None
-        for parent, names, _ in os.walk(self._step):  # a job may have left read-only folders
-            for folder in (Path(parent, name) for name in names):
-                if not folder.is_symlink():
-                    folder.chmod(0o700)
-        shutil.rmtree(self._step, ignore_errors=True)
+
+    def discard(self) -> None:
+        self.leave()
+        remove_tree(self._step)
 
     @abstractmethod
     def _fill(self) -> None: ...
@@ -105,18 +111,27 @@ class ContainedCopy(Workspace):
     def summary(self) -> str:
         root = self.snapshot.project.roots[:1]
         start = f"each step gets a copy of {root[0]}, and its" if root else "each step's"
-        return f"Contained: {start} writes to any path are discarded. {self._not_contained('/dev/shm', '/run')}"
+        return (
+            f"Contained: {start} writes to any path are discarded. {self._not_contained('/dev/shm', '/run')}"
+        )
 
     def another(self) -> "ContainedCopy":
         other = ContainedCopy(self.snapshot, self._scratch, self._arguments)
         other._refused = dict(self._refused)
         return other
 
+    def doubt_about(self, error: str) -> str | None:
+        if any(os.strerror(number) in error for number in _ERRORS_OF_MOUNTS):
+            return f"containment can cause that, so --link the folder or set {NO_NAMESPACE}=1"
+        return None
+
     def renew(self) -> None:
         try:
             self.set_up()
         except Refused as error:
-            raise HarnessError(f"cannot contain a step ({error}): set {NO_NAMESPACE}=1 to do without") from None
+            raise HarnessError(
+                f"cannot contain a step ({error}): set {NO_NAMESPACE}=1 to do without"
+            ) from None
 
     def set_up(self) -> None:
         """Some file systems take no overlay. Each refusal is learnt once."""
@@ -147,7 +162,9 @@ class ContainedCopy(Workspace):
         if path == Path("/") and kind == Kind.OVERLAY:  # the folders in it get one each
             return path not in self._refused
         needed = (*self.snapshot.folders, *self.snapshot.shared, Path.home(), self._runs)
-        return kind in (Kind.OVERLAY, Kind.READ_ONLY) and not any(each.is_relative_to(path) for each in needed)
+        return kind in (Kind.OVERLAY, Kind.READ_ONLY) and not any(
+            each.is_relative_to(path) for each in needed
+        )
 
 
 class PlainCopy(Workspace):
@@ -186,9 +203,9 @@ class PlainCopy(Workspace):
             return f"{under(self._step, path)}{'/' if found[0].endswith('/') else ''}"
 
         # A root may have a space or a comma in its name.
-        roots = "|".join(re.escape(str(root)) for root in self.snapshot.project.roots)
+        starts = "|".join(re.escape(str(start)) for start in (*self.snapshot.project.roots, "/"))
         with self.snapshot.lock:
-            return re.sub(_ABSOLUTE_PATH.pattern.replace(")/[", f")(?:{roots}|/)[")[:-1] + "*", in_copy, text)
+            return re.sub(f"{_PATH_START}(?:{starts}){_PATH_REST}", in_copy, text)
 
     def completed(self) -> bool:
         wanted = [path for path in self._stand_ins if _was_followed(under(self._step, path))]
@@ -233,7 +250,8 @@ def best_workspace(snapshot: Snapshot, scratch: Path, arguments: Sequence[str] =
 
 
 def _paths_in(texts: Iterable[str]) -> Iterable[Path]:
-    return (Path(os.path.realpath(path)) for text in texts for path in _ABSOLUTE_PATH.findall(text))
+    found = (path for text in texts for path in re.findall(f"{_PATH_START}/{_PATH_REST}", text))
+    return (Path(os.path.realpath(path)) for path in found)
 
 
 def _make_stand_in(path: Path) -> None:

@@ -20,11 +20,11 @@ _fallocate = ctypes.CDLL(None).fallocate
 
 
 @contextmanager
-def run_folder(call: Call | None) -> Iterator[Path]:
+def run_folder(call: Call | None, parent: Path | None = None) -> Iterator[Path]:
     folder = None
     try:
         try:
-            folder = Path(tempfile.mkdtemp(prefix="ddp-repro-")).resolve()
+            folder = Path(tempfile.mkdtemp(prefix="ddp-repro-", dir=parent)).resolve()
             (folder / INTACT).touch()
             (folder / CALL).write_bytes(call.payload if call else b"-")  # also finds a disk that is full
             (folder / EVENTS).touch()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .calls import Call
+from .namespace import Namespace
 
 Target = str | os.PathLike[str] | Callable[..., object]
 
@@ -29,6 +30,6 @@ class Job:
     """Folders to import from, ahead of all others."""
     late_path: tuple[str, ...] = ()
     """Those of them that change from job to job, and so get a branch of their own in a warm server."""
-    prefix: tuple[str, ...] = ()
+    namespace: Namespace | None = None
     private_network: bool = False
     share_gpu: bool = False

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ..inrank.ddp_inrank import IMPORT_ROOT
 
-NEW_ROOT = "root"
+NEW_ROOT = "view"
 """The folder in which the mounts build what the job sees as `/`."""
 
 _SCRIPT = f'"$0" --no-mtab --no-canonicalize --all --fstab fstab && "$0" -n --rbind {NEW_ROOT} / && exec "$@"'
@@ -49,12 +49,16 @@ class Namespace:
     def entrances(self) -> list[str]:
         return [f"/proc/{os.getpid()}/fd/{fd}" for fd in self.descriptors]
 
-    def inside(self, text: str) -> str:
-        return "/" if text == self.prefix else text.replace(self.prefix, "")
-
     def close(self) -> None:
         for fd in self.descriptors:
             os.close(fd)
+
+
+def inside(namespace: Namespace | None, text: str) -> str:
+    """With its paths as the job sees them."""
+    if namespace is None:
+        return text
+    return "/" if text == namespace.prefix else text.replace(namespace.prefix, "")
 
 
 def may_mount() -> bool:

@@ -18,8 +18,8 @@ from .harmless import Scope
 from .job import Job
 from .sources import Sources, is_package, packages_around, parse
 
-_NEED_TORCH = {"torch", "torchmetrics", "lightning", "pytorch_lightning", "lightning_fabric"}
-_PRELOADED = _NEED_TORCH | {"pytest", "hypothesis"}
+NEED_TORCH = {"torch", "torchmetrics", "lightning", "pytorch_lightning", "lightning_fabric"}
+_PRELOADED = NEED_TORCH | {"pytest", "hypothesis"}
 _HARNESS = {"_pytest", "ddp_inrank", "ddp_repro"}
 _HARMLESS = sys.stdlib_module_names | _HARNESS | {
     "PIL", "click", "einops", "hydra", "jsonargparse", "matplotlib", "numpy", "omegaconf",
@@ -48,7 +48,7 @@ def preloadable(job: Job, env: Mapping[str, str]) -> list[str] | None:
             reader.read_import(f"{job.program[1]}.__main__")
     except (_CannotLookFurther, OSError, SyntaxError, ValueError, RecursionError):
         pass
-    return sorted(reader.found - {"torch"}) if reader.found & _NEED_TORCH else None
+    return sorted(reader.found - {"torch"}) if reader.found & NEED_TORCH else None
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class _Reader:
             for package in packages_around(file):
                 self.read_file(package)
             scope = self.read_file(file)
-        if not self.found & _NEED_TORCH:
+        if not self.found & NEED_TORCH:
             for module in set(_modules_named_in(payload["call"])) - {payload["module"]}:
                 if module in payload["loaded_by_path"]:
                     self.read_file(Path(payload["loaded_by_path"][module]))

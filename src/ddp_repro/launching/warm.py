@@ -8,6 +8,7 @@ from typing import Any
 from ..inrank.ddp_inrank.starting.traits import inherited
 from .assigned import assigned_variables
 from .job import Job
+from .namespace import Namespace, inside
 from .preloads import preloadable
 from .servers import Server, Servers
 from .variables import job_environment
@@ -28,9 +29,14 @@ class WarmStart:
     """How a process that the job starts knows itself for another rank of the same program."""
     next_job: Job | None
     """The same program on other versions."""
+    namespace: Namespace | None
     traits: tuple[object, ...] = field(default_factory=inherited, repr=False)
     _leased: list[Server] = field(default_factory=list)
     _taken: int = 0
+
+    def suits(self, python: str, traits: tuple[object, ...]) -> bool:
+        """Whether a fork of a server can stand for a process that the job started."""
+        return (python, traits) == (self.python, self.namespace.traits if self.namespace else self.traits)
 
     def take(self) -> Server | None:
         self.reserve(self._taken + 1)
@@ -53,7 +59,7 @@ class WarmStart:
         env = job_environment(self.next_job, os.environ, {})
         if not server.imports_torch_for(self.next_job.python, env):
             return None
-        next_env = {**request["env"], "PYTHONPATH": env["PYTHONPATH"]}
+        next_env = {**request["env"], "PYTHONPATH": inside(self.namespace, env["PYTHONPATH"])}
         return {**request, "env": next_env, "late_path": list(self.next_job.late_path)}
 
     def release(self) -> None:
@@ -66,15 +72,17 @@ def warm_start(
 ) -> WarmStart | None:
     """None for a job that only a cold start runs faithfully."""
     measures_coverage = "COVERAGE_PROCESS_START" in env or "COVERAGE_PROCESS_CONFIG" in env
-    isolated = job.private_network or job.prefix
-    if servers is None or job.launcher == "torchrun" or isolated or measures_coverage:
+    if servers is None or job.launcher == "torchrun" or job.private_network or measures_coverage:
         return None
     libraries = preloadable(job, env)
     if libraries is None:
         return None
     target = job.program[1] if job.program[0] == "-m" else os.path.realpath(job.cwd / job.program[0])
     assigned = assigned_variables(job, env)
-    start = WarmStart(servers, job.python, env, libraries, assigned, list(job.late_path), target, next_job)
+    late_path = list(job.late_path)
+    start = WarmStart(
+        servers, job.python, env, libraries, assigned, late_path, target, next_job, job.namespace
+    )
     # All at once, so that they import side by side, also for the ranks that Lightning will start.
     start.reserve(sum(job.nodes) if job.nodes else _USUAL_RANKS)
     return start

@@ -13,6 +13,7 @@ from ..environments.interpreter import find_python
 from ..errors import TooFewGPUs, UsageError
 from ..launching.calls import prepare_call
 from ..launching.job import Job, Target
+from ..launching.namespace import Namespace
 from .options import JobOptions
 
 if TYPE_CHECKING:
@@ -32,8 +33,8 @@ class Placement:
     """In place of the provision's."""
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The options' own variables win over these."""
-    prefix: tuple[str, ...] = ()
-    """A command that each started process runs under. The job then starts cold."""
+    namespace: Namespace | None = None
+    """Each process of the job enters it, also a warm one."""
     private_network: bool = False
 
 
@@ -81,7 +82,7 @@ def make_job(
         packages=modules or {},
         import_path=provided if placement.import_path is None else placement.import_path,
         late_path=provision.late_path if provision else (),
-        prefix=placement.prefix,
+        namespace=placement.namespace,
         private_network=placement.private_network,
         share_gpu=options.share_gpu,
     )

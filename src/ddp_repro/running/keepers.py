@@ -17,6 +17,7 @@ import psutil
 from ..errors import HarnessError
 from ..inrank.ddp_inrank import HANDOVER_SOCKET, IMPORT_ROOT, RUN_FOLDER, WARM_TARGET
 from ..inrank.ddp_inrank.starting import wire
+from ..launching.namespace import Namespace
 from ..launching.servers import Server
 from ..launching.warm import WarmStart
 from ..watching.processes import Processes
@@ -41,8 +42,11 @@ class _Kept:
 
 
 class Keepers:
-    def __init__(self, folder: Path, processes: Processes, warm: WarmStart | None) -> None:
+    def __init__(
+        self, folder: Path, processes: Processes, warm: WarmStart | None, namespace: Namespace | None
+    ) -> None:
         self._folder = folder
+        self._place = {"folder": str(folder), "namespace": namespace.entrances if namespace else []}
         self._processes = processes
         self._warm = warm
         self._kept: list[_Kept] = []
@@ -99,7 +103,7 @@ class Keepers:
         ours, theirs = socket.socketpair()
         with theirs, suppress(ConnectionError):  # a dead server shows as a closed channel
             ahead = {"libraries": self._warm.libraries, "late_path": self._warm.late_path}
-            request = {**kept.request, **ahead, "assigned": self._warm.assigned, "folder": str(self._folder)}
+            request = {**kept.request, **ahead, "assigned": self._warm.assigned, **self._place}
             wire.send(server.channel, request, [theirs.fileno(), *fds])
             if rehearsal := self._warm.rehearsal(server, request):
                 wire.send(server.channel, rehearsal)
@@ -122,7 +126,7 @@ class Keepers:
         self._listen_to(kept, ours)
         # Or the process would offer itself to a server, like a rank that the job started.
         env = {name: value for name, value in kept.request["env"].items() if name != WARM_TARGET}
-        _tell(ours, {**kept.request, "env": env, "folder": str(self._folder)})
+        _tell(ours, {**kept.request, "env": env, **self._place})
 
     def _listen_to(self, kept: _Kept, channel: socket.socket) -> None:
         kept.channel = channel
@@ -169,7 +173,7 @@ class Keepers:
             is_new = not any(pid in (kept.pid, kept.proxy_pid) for kept in self._kept)
             kept = _Kept(request, proxy=proxy, proxy_pid=pid)
             self._kept.append(kept)
-            alike = self._warm and (request["argv"][0], traits) == (self._warm.python, self._warm.traits)
+            alike = self._warm and self._warm.suits(request["argv"][0], traits)
             if not (is_new and alike and self._ask_server(kept, fds)):
                 _tell(proxy, 0)
         for fd in fds:

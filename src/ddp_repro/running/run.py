@@ -13,6 +13,7 @@ from ..inrank.ddp_inrank.starting.handover import describe
 from ..launching.folder import reserved_port, run_folder
 from ..launching.job import Job
 from ..launching.launchers import Launch, plan
+from ..launching.namespace import inside
 from ..launching.servers import Servers
 from ..launching.variables import job_environment, observer_variables
 from ..launching.warm import WarmStart, warm_start
@@ -34,15 +35,19 @@ def run(
     next_job: Job | None = None,
 ) -> Outcome:
     started = time.monotonic()
-    with run_folder(job.call) as folder, reserved_port() as port:
+    with (
+        run_folder(job.call, job.namespace.runs if job.namespace else None) as folder,
+        reserved_port() as port,
+    ):
         launches = plan(job, port, folder)
         processes = Processes(len(launches))
         with ExitStack() as running:
             warm = warm_start(job, job_environment(job, os.environ, {}), servers, next_job)
             if warm:
                 running.callback(warm.release)
-            keepers = Keepers(folder, processes, warm)
-            running.callback(remove_scratch, processes)
+            keepers = Keepers(folder, processes, warm, job.namespace)
+            if not job.namespace:  # or those folders go with it
+                running.callback(remove_scratch, processes)
             running.callback(keepers.end)
             for index, launch in enumerate(launches):
                 keepers.start(index, _request(job, launch, index, folder, warm))
@@ -62,8 +67,8 @@ def _request(job: Job, launch: Launch, index: int, folder: Path, warm: WarmStart
         **({WARM_TARGET: warm.target} if warm else {}),
     }
     return {
-        **describe([*job.prefix, *launch.argv], []),
-        "env": env,
-        "cwd": str(job.cwd),
+        **describe([inside(job.namespace, word) for word in launch.argv], []),
+        "env": {name: inside(job.namespace, value) for name, value in env.items()},
+        "cwd": inside(job.namespace, str(job.cwd)),
         "private_network": job.private_network,
     }

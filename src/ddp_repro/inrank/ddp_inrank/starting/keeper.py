@@ -19,7 +19,7 @@ from typing import Any, Collection
 
 from ..observing import output
 from ..observing.children import exit_code
-from . import wire
+from . import namespace, wire
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -30,7 +30,7 @@ def adopt_orphans() -> None:
 
 def keep(channel: socket.socket, request: dict[str, Any], fds: list[int], closing: socket.socket) -> bool:
     """Fork the requested process. Returns True in that process, and False here once the job is over."""
-    pid = os.fork()
+    pid = namespace.fork_into(request["namespace"])
     if pid == 0:
         channel.close()
         closing.close()
@@ -38,6 +38,9 @@ def keep(channel: socket.socket, request: dict[str, Any], fds: list[int], closin
         return True
     for fd in fds:
         os.close(fd)
+    if pid is None:  # the controller takes the silence for a refusal
+        channel.close()
+        return False
     order = None
     try:
         with suppress(ConnectionError):
