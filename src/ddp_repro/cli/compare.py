@@ -27,7 +27,10 @@ _step_options = together(
         "--repeat", type=click.IntRange(1), default=1, help="Runs for a release to count as passing."
     ),
     click.option(
-        "--link", multiple=True, type=click.Path(path_type=Path), help="Share this, instead of copying."
+        "--link",
+        multiple=True,
+        type=click.Path(path_type=Path),
+        help="Share this with the steps; writes reach it.",
     ),
     click.option("--cold", is_flag=True, help="Start every rank afresh, without warm servers."),
 )
@@ -44,7 +47,7 @@ def bisect(
 ) -> int:
     """Find the two releases between which a job's behaviour changes.
 
-    Each step runs in a fresh copy of the current folder. Absolute paths and remote loggers are not contained.
+    Each step runs in a fresh copy of the project as it was at the start. The first line says what is contained.
     """
     from ..answers.matching import match_outcome
     from ..answers.text import tell_matches
@@ -97,7 +100,7 @@ def scan(
 ) -> int:
     """Run a job on every release in a range, and show the stretches of equal behaviour.
 
-    Each step runs in a fresh copy of the current folder. Absolute paths and remote loggers are not contained.
+    Each step runs in a fresh copy of the project as it was at the start. The first line says what is contained.
     """
     from ..comparing.report import tell_scan
     from ..comparing.scan import scan

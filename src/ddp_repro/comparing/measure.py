@@ -1,12 +1,10 @@
 """Measures bugs over releases, and records what it finds."""
 
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from pathlib import Path
 
 from packaging.version import Version
 
@@ -21,6 +19,7 @@ from ..launching.servers import Servers
 from ..running.options import JobOptions
 from ..running.subject import known_bug
 from .question import Question
+from .scratch import scratch_folder
 from .search import Side, find_change
 from .step import PASSED, SYMPTOM, Step
 from .stepper import Stepper
@@ -50,11 +49,11 @@ def measure(
 ) -> None:
     """Adds to each bug's results. All bugs run on one release before the next, to share warm servers."""
     releases = between(package, *ends)
-    with tempfile.TemporaryDirectory(prefix="ddp-repro-") as scratch, closing(Servers()) as servers:
+    with scratch_folder() as scratch, closing(Servers()) as servers:
         sweeps = []
         for trial in (Trial(bug, name) for bug in bugs for name in bug.case_names):
             subject = replace(known_bug(trial, JobOptions()), pins=pins)
-            sweeps.append(_Sweep(trial, Stepper(subject, Question(package), Path(scratch), servers), {}))
+            sweeps.append(_Sweep(trial, Stepper(subject, Question(package), scratch, servers), {}))
         # Jobs with the same variables follow each other, since those decide which server can be reused.
         sweeps.sort(key=lambda sweep: sorted(sweep.trial.cases[0].launch.env.items()))
         try:

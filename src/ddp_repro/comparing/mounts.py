@@ -45,6 +45,7 @@ class Plan:
         self._loose: set[Path] = set()
         """Links and small files that no overlay shows, so that they are copied."""
         self._opaque: list[Path] = []
+        self._places: dict[Path, Path | None] = {}
         self._numbers: dict[Path, int] = {}
         self._show(_ROOT)
         for point in self._mounted:
@@ -75,11 +76,14 @@ class Plan:
         self.layers[path] = Kind.SHARED
 
     def place(self, path: Path) -> Path | None:
-        """Where a file must lie to appear at that path."""
-        layer = self._layer_of(path)
-        if self.layers[layer] not in (Kind.OVERLAY, Kind.OWN):
-            return None
-        return self._folder / self._upper(layer) / path.relative_to(layer)
+        """Where a file must lie to appear at that path. Ask only once the layers are settled."""
+        if path not in self._places:
+            if path not in self.layers:
+                parent = self.place(path.parent)
+                self._places[path] = parent and parent / path.name
+            elif self.layers[path] in (Kind.OVERLAY, Kind.OWN):
+                self._places[path] = self._folder / self._upper(path)
+        return self._places.get(path)
 
     def prepare(self, written: Iterable[Path]) -> dict[Path, Mount]:
         """Makes what the mounts need, and returns them in their order.

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import tempfile
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -28,6 +29,7 @@ class Workspace(ABC):
         self._scratch = scratch
         # The same path for every step, so that it cannot be what differs between them.
         self._step = Path(tempfile.mkdtemp(prefix="step-", dir=scratch))
+        self._removal: threading.Thread | None = None
 
     @property
     @abstractmethod
@@ -68,8 +70,8 @@ class Workspace(ABC):
         return None
 
     def renew(self) -> None:
-        self.discard()
         try:
+            self.discard()
             self._step.mkdir()
             self._fill()
         except OSError as error:
@@ -82,8 +84,14 @@ class Workspace(ABC):
             self.namespace = None
 
     def discard(self) -> None:
+        """On some disks each folder takes milliseconds to remove, so the next step does not wait for that."""
         self.leave()
-        remove_tree(self._step)
+        if self._removal:
+            self._removal.join()
+        if self._step.exists():
+            old = self._step.rename(tempfile.mkdtemp(prefix="old-", dir=self._scratch))
+            self._removal = threading.Thread(target=remove_tree, args=[old], daemon=True)
+            self._removal.start()
 
     @abstractmethod
     def _fill(self) -> None: ...
@@ -99,7 +107,8 @@ class ContainedCopy(Workspace):
     def __init__(self, snapshot: Snapshot, scratch: Path, arguments: Sequence[str]) -> None:
         super().__init__(snapshot, scratch)
         self._arguments = arguments
-        self._written = {Path.home(), Path("/var/tmp"), *_paths_in([*arguments, *os.environ.values()])}
+        named = [] if may_mount() else _writable_folders(["/var/tmp", *arguments, *os.environ.values()])
+        self._written = {*snapshot.on_the_way, *named}
         self._runs = Path(tempfile.mkdtemp(prefix="runs-", dir=scratch))
         self._refused: dict[Path, Kind] = {}
 
@@ -161,7 +170,7 @@ class ContainedCopy(Workspace):
     def _may_do_without(self, path: Path, kind: Kind) -> bool:
         if path == Path("/") and kind == Kind.OVERLAY:  # the folders in it get one each
             return path not in self._refused
-        needed = (*self.snapshot.folders, *self.snapshot.shared, Path.home(), self._runs)
+        needed = (*self.snapshot.folders, *self.snapshot.shared, Path(os.path.expanduser("~")), self._runs)
         return kind in (Kind.OVERLAY, Kind.READ_ONLY) and not any(
             each.is_relative_to(path) for each in needed
         )
@@ -249,9 +258,11 @@ def best_workspace(snapshot: Snapshot, scratch: Path, arguments: Sequence[str] =
     return contained
 
 
-def _paths_in(texts: Iterable[str]) -> Iterable[Path]:
+def _writable_folders(texts: Iterable[str]) -> list[Path]:
     found = (path for text in texts for path in re.findall(f"{_PATH_START}/{_PATH_REST}", text))
-    return (Path(os.path.realpath(path)) for path in found)
+    paths = (Path(os.path.realpath(path)) for path in found)
+    folders = (next(filter(os.path.isdir, (path, *path.parents))) for path in paths)
+    return [folder for folder in folders if os.access(folder, os.W_OK)]
 
 
 def _make_stand_in(path: Path) -> None:
