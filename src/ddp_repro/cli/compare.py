@@ -47,7 +47,7 @@ def bisect(
 ) -> int:
     """Find the two releases between which a job's behaviour changes.
 
-    Each step runs in a fresh copy of the project as it was at the start. The first line says what is contained.
+    Each step runs in a fresh copy of one snapshot of the project. The first line says what is contained.
     """
     from ..answers.matching import match_outcome
     from ..answers.text import tell_matches
@@ -100,7 +100,7 @@ def scan(
 ) -> int:
     """Run a job on every release in a range, and show the stretches of equal behaviour.
 
-    Each step runs in a fresh copy of the project as it was at the start. The first line says what is contained.
+    Each step runs in a fresh copy of one snapshot of the project. The first line says what is contained.
     """
     from ..comparing.report import tell_scan
     from ..comparing.scan import scan

@@ -75,6 +75,10 @@ class Plan:
         self._forget(path)
         self.layers[path] = Kind.SHARED
 
+    def mounts_in(self, folder: Path) -> list[Path]:
+        start = os.path.join(folder, "")
+        return [point for point in self._mounted if point != folder and str(point).startswith(start)]
+
     def place(self, path: Path) -> Path | None:
         """Where a file must lie to appear at that path. Ask only once the layers are settled."""
         if path not in self._places:
@@ -118,7 +122,7 @@ class Plan:
             self.layers[path] = self._refused.get(path, Kind.SHARED)
 
     def _show_folder(self, folder: Path) -> None:
-        inner = [point for point in self._mounted if point != folder and point.is_relative_to(folder)]
+        inner = self.mounts_in(folder)
         options = self._mounted.get(folder, ())
         if "ro" in options and not inner:
             self.layers[folder], entries = Kind.SHARED, set()

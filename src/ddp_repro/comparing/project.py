@@ -58,8 +58,9 @@ def _root_of(folder: Path) -> Path:
 
 def _is_everyones(folder: Path) -> bool:
     """Such a folder is no project, even with a repository of dotfiles or a stray setup.py in it."""
-    common = (os.path.expanduser("~"), tempfile.gettempdir(), "/tmp", "/var/tmp", "/dev/shm")
-    return any(Path(each).resolve().is_relative_to(folder) for each in common)
+    common = (os.path.expanduser("~"), "/tmp", "/var/tmp", "/dev/shm")
+    is_temporary = folder == Path(tempfile.gettempdir()).resolve()
+    return is_temporary or any(Path(each).resolve().is_relative_to(folder) for each in common)
 
 
 def _holds_this_tool(folder: Path) -> bool:

@@ -17,7 +17,7 @@ from .scratch import remove_tree
 from .snapshot import Link, Snapshot, under
 
 NO_NAMESPACE = "DDP_REPRO_NO_NAMESPACE"
-_ERRORS_OF_MOUNTS = (errno.EXDEV, errno.EROFS, errno.EOVERFLOW)
+_ERRORS_OF_MOUNTS = (errno.EXDEV, errno.EROFS, errno.EOVERFLOW, errno.ENOSPC)
 _PATH_START, _PATH_REST = r"""(?<![^\s=:,'"\[<>])""", r"""[^\s:,;'"\]]*"""
 
 
@@ -162,14 +162,15 @@ class ContainedCopy(Workspace):
         except Refused as error:
             failed = [path for path, mount in mounts.items() if mount in error.mounts]
             outermost = [path for path in failed if not any(map(failed.__contains__, path.parents))]
-            if not (outermost and all(self._may_do_without(path, plan.layers[path]) for path in outermost)):
+            if not (outermost and all(self._may_do_without(path, plan) for path in outermost)):
                 raise
             for path in outermost:
                 self._refused[path] = Kind.READ_ONLY if plan.layers[path] == Kind.OVERLAY else Kind.ABSENT
 
-    def _may_do_without(self, path: Path, kind: Kind) -> bool:
-        if path == Path("/") and kind == Kind.OVERLAY:  # the folders in it get one each
-            return path not in self._refused
+    def _may_do_without(self, path: Path, plan: Plan) -> bool:
+        kind = plan.layers[path]
+        if kind == Kind.OVERLAY and plan.mounts_in(path):  # the folders in it get an overlay each
+            return True
         needed = (*self.snapshot.folders, *self.snapshot.shared, Path(os.path.expanduser("~")), self._runs)
         return kind in (Kind.OVERLAY, Kind.READ_ONLY) and not any(
             each.is_relative_to(path) for each in needed
