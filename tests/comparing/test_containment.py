@@ -31,11 +31,11 @@ def scan(index, sandbox, tmp_path, script, mode):
     sandbox.env["HOME"] = str(script("", "home/.profile").parent)
     sandbox.env[NO_NAMESPACE] = "1" if mode == "plain" else ""
 
-    def run(body, *more, meanwhile=None):
+    def run(body, *more, meanwhile=None, under=()):
         folder = script(body, "project/scripts/job.py", preamble="import os, sys, toylib\n").parent
         command = [sys.executable, "-m", "ddp_repro", "scan", "job.py", "--package", "toylib", "--json"]
         with subprocess.Popen(
-            [*(AS_A_USER if mode == "as a user" else ()), *command, *map(str, more)],
+            [*under, *(AS_A_USER if mode == "as a user" else ()), *command, *map(str, more)],
             cwd=folder,
             env=sandbox.env,
             stdout=subprocess.PIPE,
@@ -143,6 +143,30 @@ toylib.work()
     assert (contents(tmp_path), sandbox.leftovers()) == (before, [])
 
 
+@contained
+def test_other_file_systems_are_contained_too(scan, script, tmp_path):
+    """As a laptop has in its home folder. The last takes no overlay."""
+    folders = [
+        script("", f"{name}/x").parent for name in ("home/my, disk", "project/scripts/data", "home/odd")
+    ]
+    disk, data, odd = folders
+    mounting = f"""
+        for each in '{disk}' '{data}'; do mount -t tmpfs none "$each"; echo mine > "$each/x"; done
+        mount --rbind /proc/sys/kernel/random '{odd}'
+        "$@" && cat '{disk}/x' '{data}/x' > '{tmp_path}/after'
+    """
+    body = f"""
+for name in ("{disk}/x", "data/x"):
+    assert open(name).read() == "mine\\n"
+    open(name, "w").write("new")
+open(os.path.expanduser("~/.profile"), "w").write("new")
+assert os.listdir("{odd}") == os.listdir("/proc/sys/kernel/random")
+toylib.work()
+"""
+    assert scan(body, under=["unshare", "-rm", "sh", "-ec", mounting, "sh"]) == RIGHT
+    assert [(tmp_path / name).read_text() for name in ("after", "home/.profile")] == ["mine\nmine\n", ""]
+
+
 @in_every_mode
 def test_a_linked_path_is_shared(scan, script):
     log = script("", "logs/log")
@@ -177,7 +201,7 @@ if toylib.__version__ == "2":
 if rank == 0:
     sys.exit(child.wait())
 """
-    assert scan(body) == ["passed", "hung: ranks 0-1 in recv"]
+    assert scan(body) == ["passed", "hung: ranks 0, 1 in recv"]
     assert kept.read_text() == "mine"
 
 
