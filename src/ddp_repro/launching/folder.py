@@ -20,10 +20,10 @@ _fallocate = ctypes.CDLL(None).fallocate
 
 
 @contextmanager
-def run_folder(call: Call | None) -> Iterator[Path]:
+def run_folder(call: Call | None, parent: Path | None = None) -> Iterator[Path]:
     with ExitStack() as cleanup:
         try:
-            folder = Path(tempfile.mkdtemp(prefix="ddp-repro-")).resolve()
+            folder = Path(tempfile.mkdtemp(prefix="ddp-repro-", dir=parent)).resolve()
             cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
             (folder / INTACT).touch()
             (folder / CALL).write_bytes(call.payload if call else b"-")  # also finds a disk that is full

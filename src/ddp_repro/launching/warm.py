@@ -8,6 +8,7 @@ from typing import Any
 from ..inrank.ddp_inrank.starting.traits import inherited
 from .assigned import assigned_variables
 from .job import Job
+from .namespace import inside
 from .preloads import preloadable
 from .servers import Server, Servers
 from .variables import job_environment
@@ -30,6 +31,11 @@ class WarmStart:
     _leased: list[Server] = field(default_factory=list)
     _taken: int = 0
 
+    def suits(self, python: str, traits: tuple[object, ...]) -> bool:
+        """Whether a fork of a server can stand for a process that the job started."""
+        namespace = self.job.namespace
+        return (python, traits) == (self.job.python, namespace.traits if namespace else self.traits)
+
     def take(self) -> Server | None:
         self.reserve(self._taken + 1)
         if self._taken == len(self._leased):
@@ -51,7 +57,7 @@ class WarmStart:
         env = job_environment(self.next_job, os.environ, {})
         if not server.imports_torch_for(self.next_job.python, env):
             return None
-        next_env = {**request["env"], "PYTHONPATH": env["PYTHONPATH"]}
+        next_env = {**request["env"], "PYTHONPATH": inside(self.job.namespace, env["PYTHONPATH"])}
         return {**request, "env": next_env, "late_path": list(self.next_job.late_path)}
 
     def release(self) -> None:

@@ -12,6 +12,7 @@ from ..errors import TooFewGPUs, UsageError
 from ..inrank.ddp_inrank import SHARED_GPU
 from ..launching.calls import prepare_call
 from ..launching.job import Job, Target
+from ..launching.namespace import Namespace
 from .options import JobOptions
 
 DEFAULT_TIMEOUT = 300.0
@@ -28,6 +29,8 @@ class Placement:
     """In place of the provision's."""
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The options' own variables win over these."""
+    namespace: Namespace | None = None
+    """Each process of the job enters it, also a warm one."""
     private_network: bool = False
 
 
@@ -76,6 +79,7 @@ def make_job(
         packages=modules or {},
         import_path=provided if placement.import_path is None else placement.import_path,
         late_path=provision.late_path if provision else (),
+        namespace=placement.namespace,
         private_network=placement.private_network,
     )
 

@@ -13,6 +13,7 @@ from ..inrank.ddp_inrank.starting.handover import describe
 from ..launching.folder import reserved_port, run_folder
 from ..launching.job import Job
 from ..launching.launchers import Command, plan
+from ..launching.namespace import inside
 from ..launching.servers import Servers
 from ..launching.variables import job_environment, observer_variables
 from ..launching.warm import WarmStart, warm_start
@@ -33,14 +34,18 @@ def run(
     next_job: Job | None = None,
 ) -> Outcome:
     started = time.monotonic()
-    with run_folder(job.call) as folder, reserved_port() as port:
+    with (
+        run_folder(job.call, job.namespace.runs if job.namespace else None) as folder,
+        reserved_port() as port,
+    ):
         commands = plan(job, port, folder)
         processes = Processes(len(commands))
         with ExitStack() as running:
             if warm := warm_start(job, servers, next_job):
                 running.callback(warm.release)
-            keepers = Keepers(folder, processes, warm)
-            running.callback(remove_scratch, processes)
+            keepers = Keepers(folder, processes, warm, job.namespace)
+            if not job.namespace:  # or those folders go with it
+                running.callback(remove_scratch, processes)
             running.callback(keepers.end)
             for index, command in enumerate(commands):
                 keepers.start(index, _request(job, command, index, folder, warm))
@@ -60,8 +65,8 @@ def _request(
         **({WARM_TARGET: warm.target} if warm else {}),
     }
     return {
-        **describe(command.argv, []),
-        "env": env,
-        "cwd": str(job.cwd),
+        **describe([inside(job.namespace, word) for word in command.argv], []),
+        "env": {name: inside(job.namespace, value) for name, value in env.items()},
+        "cwd": inside(job.namespace, str(job.cwd)),
         "private_network": job.private_network,
     }

@@ -18,7 +18,7 @@ from posix import kill, waitpid  # the observer wraps those of `os`
 from typing import Any, Collection, Iterator
 
 from ..observing import output
-from . import wire
+from . import namespace, wire
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -29,13 +29,16 @@ def adopt_orphans() -> None:
 
 def keep(channel: socket.socket, request: dict[str, Any], fds: list[int], closing: socket.socket) -> bool:
     """Fork the requested process. Returns True in that process, and False here once the job is over."""
-    pid = os.fork()
+    pid = namespace.fork_into(request["namespace"])
     if pid == 0:
         channel.close()
         closing.close()
         _inherit(request, fds)
         return True
     wire.close_all(fds)
+    if pid is None:  # the controller takes the silence for a refusal
+        channel.close()
+        return False
     order = None
     try:
         with suppress(ConnectionError):
