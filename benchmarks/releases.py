@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -83,11 +84,34 @@ def _scan(package: str, oldest: str, python: str, project: Path, loop: _Loop) ->
     print(f"  scan {ours:.0f} s ({passed} passed): {theirs / ours:.1f}x", flush=True)
 
 
+def _first_answer(project: Path, *words: str) -> tuple[float, float, dict]:
+    """The seconds until the likely answer and until the confirmed one, which must be the same."""
+    command = [sys.executable, "-m", "ddp_repro", *words, "--json"]
+    with tempfile.TemporaryFile() as printed:
+        start = time.monotonic()
+        with subprocess.Popen(
+            command, cwd=project, stdout=printed, stderr=subprocess.PIPE, text=True
+        ) as bisect:
+            told = [(time.monotonic() - start, line) for line in bisect.stderr]
+        confirmed = time.monotonic() - start
+        printed.seek(0)
+        answer = json.load(printed)
+    likely, line = next(each for each in told if each[1].startswith("Likely"))
+    if not line.endswith(f" {answer['before']} → {answer['after']}\n"):
+        raise SystemExit(f"the likely answer was not confirmed: {line}")
+    return likely, confirmed, answer
+
+
 def _bisect(package: str, oldest: str, python: str, project: Path, loop: _Loop) -> None:
     ends = ["--from", oldest, "--to", between(package, oldest, None)[-1].version]
-    ours, answer = _ours(project, "bisect", "train.py", "--package", package, *ends, "--python", python)
+    words = ["bisect", "train.py", "--package", package, *ends, "--python", python]
+    likely, confirmed, answer = _first_answer(project, *words)
     runs = [step["version"] for step in answer["steps"]]
-    print(f"bisect to {answer['before']} → {answer['after']}: {ours:.0f} s for {len(runs)} runs")
-    for label, versions in {"the same runs": runs, "each release once": list(dict.fromkeys(runs))}.items():
+    print(f"bisect to {answer['before']} → {answer['after']}, in {len(runs)} runs")
+    for label, ours, versions in (
+        ("the likely answer", likely, list(dict.fromkeys(runs))),
+        ("the confirmed answer", confirmed, runs),
+    ):
         theirs, _ = loop.time(package, versions, project)
-        print(f"  the loop, with {label} ({len(versions)}): {theirs:.0f} s, {theirs / ours:.1f}x", flush=True)
+        peer = f"the loop with its {len(versions)} runs {theirs:.0f} s"
+        print(f"  {label} {ours:.1f} s, {peer}: {theirs / ours:.1f}x", flush=True)

@@ -1,6 +1,9 @@
 """The command, on toy releases that uv really installs."""
 
+import json
+import os
 import signal
+import socket
 import subprocess
 
 import pytest
@@ -28,7 +31,7 @@ def test_the_change_is_found(index, bodies, expected, symptom):
     answer = index.answer(BISECT)
     assert (ends(answer), answer["symptom"], answer["untestable"]) == (expected, symptom, [])
     tried = [step["version"] for step in answer["steps"]]
-    assert tried[:2] == ["1", "5"]
+    assert set(tried[:2]) == {"1", "5"}
     assert min(map(tried.count, expected)) > 2
     assert answer["command"] == f"ddp-repro {BISECT} --json"
 
@@ -36,7 +39,8 @@ def test_the_change_is_found(index, bodies, expected, symptom):
 def test_a_release_that_blurs_the_answer_is_named(index, sandbox):
     index.releases(OK, OK, OTHER, BOOM, BOOM)
     result = sandbox.cli(*BISECT.split())
-    assert result.stdout.startswith("toylib 2 → 4\n")
+    assert result.stdout.startswith("Likely, not yet confirmed: toylib 2 → 4\ntoylib 2 → 4\n")
+    assert "may hide the symptom on these releases, so they may have it too:\n  3 failed" in result.stdout
     assert "could not be judged:\n  3 failed: OSError: other" in result.stdout
     assert "toylib 5: failed" in result.stderr
     assert sandbox.leftovers() == []
@@ -44,8 +48,66 @@ def test_a_release_that_blurs_the_answer_is_named(index, sandbox):
 
 def test_two_failures_need_a_symptom(index):
     index.releases(OTHER, OTHER, OK, BOOM, BOOM)
-    assert index.answer(BISECT, code=1)["problem"] == "two_symptoms"
-    assert ends(index.answer(BISECT, "--symptom", "boom")) == ("3", "4")
+    refusal = index.answer(BISECT, code=1)
+    assert (refusal["problem"], ends(refusal)) == ("two_symptoms", (None, None))
+    assert list(map(ends, refusal["boundaries"])) == [("2", "3"), ("3", "4")]
+    answer = index.answer(BISECT, "--symptom", "boom")
+    assert (ends(answer), "1" in answer["may_hide"]) == (("3", "4"), True)
+
+
+def test_with_json_the_likely_answer_goes_to_standard_error_before_any_repeat(index, sandbox):
+    index.releases(OK, OK, BOOM, BOOM, BOOM)
+    result = sandbox.cli(*BISECT.split(), "--json")
+    search, _, confirming = result.stderr.partition("Likely, not yet confirmed: toylib 2 → 3\n")
+    assert ("again" in search, "again" in confirming) == (False, True)
+    assert ends(json.loads(result.stdout)) == ("2", "3")
+
+
+def test_a_failure_that_goes_and_returns_is_told_apart_from_a_need(index, script, sandbox):
+    for version in (1, 2):
+        index.publish("toycolours", version)
+    script("__version__ = '2'", name="site/toycolours/__init__.py")
+    script("Name: toycolours\nVersion: 2\n", name="site/toycolours-2.dist-info/METADATA")
+    for version, body in enumerate([BOOM, OK, OK, OK, BOOM], 1):
+        newest = 1 if version < 4 else 2
+        work = f"import toycolours\ndef work():\n assert int(toycolours.__version__) <= {newest}\n {body}"
+        extra = ["Provides-Extra: bar", f"Requires-Dist: toycolours<{newest + 1}; extra == 'bar'"]
+        index.publish("toylib", version, work, extra)
+    sandbox.env["PYTHONPATH"] = os.pathsep.join(
+        [str(sandbox.cwd / "site"), sandbox.env.get("PYTHONPATH", "")]
+    )
+    answer = index.answer(BISECT)
+    assert (ends(answer), answer["companions_explain"], answer["untestable"]) == (("4", "5"), False, [])
+    found = [(*ends(each), each["companions_explain"]) for each in answer["boundaries"]]
+    assert found == [("1", "2", False), ("3", "4", True), ("4", "5", False)]
+
+
+def test_another_exit_code_is_another_change(index, sandbox):
+    index.releases(OK, *(f"raise SystemExit({code})" for code in (2, 2, 3, 3)))
+    told = sandbox.cli(*BISECT.split()).stdout
+    assert "There is not one change: the runs show 2." in told
+    assert (
+        "toylib 3 → 4\n  3 failed: SystemExit: exited with code 2\n  4 failed: SystemExit: exited with code 3"
+        in told
+    )
+
+
+def test_scan_splits_at_a_number_but_not_at_what_differs_in_every_run(index, sandbox):
+    noise = "{object()} in {__import__('tempfile').mkdtemp()}, job {__import__('time').time_ns()}"
+    index.releases(*(f'raise ValueError(f"got {count} from {noise}")' for count in (4, 4, 8, 8, 8)))
+    lines = sandbox.cli("scan", "job.py", "--package", "toylib").stdout.splitlines()
+    assert [" ".join(line.split()) for line in lines[1:]] == [
+        "1 to 2 (2) failed: ValueError: got 4 from <object object at …> in …, job …",
+        "3 to 5 (3) failed: ValueError: got 8 from <object object at …> in …, job …",
+    ]
+
+
+def test_a_job_with_a_fixed_port_is_not_called_flaky(index):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = free.getsockname()
+    listen = f"import socket, time; server = socket.create_server({address}); time.sleep(0.5)"
+    index.releases(listen, f"{listen}; {BOOM}")
+    assert ends(index.answer("bisect job.py --package toylib --from 1 --to 2")) == ("1", "2")
 
 
 def test_ends_that_behave_alike_get_no_guess(index):

@@ -1,37 +1,46 @@
 import math
+import operator
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ddp_repro.comparing.search import Side, find_change
+from ddp_repro.comparing.search import find_gaps, next_to_try, possible_after
+
+UNTESTABLE = None
 
 
 def search(between):
-    sides, asked = [Side.BEFORE, *between, Side.AFTER], []
-    before, after = find_change(len(sides), lambda index: asked.append(index) or sides[index])
-    return sides, before, after, asked
+    """The items, the gaps that are left, and each position asked for with those foreseen to follow it."""
+    items, asked = ["old", *between, "new"], {}
+    tried = {0, len(items) - 1}
+    while True:
+        gaps = find_gaps({index: items[index] for index in tried if items[index]}, operator.ne)
+        if (index := next_to_try(gaps, tried)) is None:
+            return items, gaps, asked
+        assert index not in tried
+        asked[index] = possible_after(index, gaps, tried)
+        tried.add(index)
 
 
-@given(st.lists(st.sampled_from(Side), max_size=60))
-def test_any_history_gives_a_true_change_with_only_untestable_releases_inside(between):
-    sides, before, after, asked = search(between)
-    assert before < after
-    assert (sides[before], sides[after]) == (Side.BEFORE, Side.AFTER)
-    assert set(sides[before + 1 : after]) <= {Side.UNTESTABLE}
-    assert len(asked) == len(set(asked))
-    assert not {0, len(sides) - 1} & set(asked)
+@given(st.lists(st.sampled_from(["old", "new", "other", UNTESTABLE]), max_size=60))
+def test_any_history_gives_true_changes_with_only_untestable_items_inside(between):
+    items, gaps, _ = search(between)
+    assert (items[gaps[0][0]], items[gaps[-1][1]]) == ("old", "new")
+    for low, high in gaps:
+        assert items[low] != items[high]
+        assert set(items[low + 1 : high]) <= {UNTESTABLE}
 
 
 @given(st.integers(0, 100), st.integers(0, 100))
-def test_a_clean_history_takes_logarithmic_steps(good, bad):
-    sides, before, after, asked = search([Side.BEFORE] * good + [Side.AFTER] * bad)
-    assert (before, after) == (good, good + 1)
-    assert len(asked) <= math.ceil(math.log2(len(sides) - 1))
+def test_a_clean_history_takes_logarithmic_steps_and_each_is_foreseen(old, new):
+    items, gaps, asked = search(["old"] * old + ["new"] * new)
+    assert gaps == [(old, old + 1)]
+    assert len(asked) <= math.ceil(math.log2(len(items) - 1))
+    assert all(index in foreseen for index, foreseen in zip(list(asked)[1:], asked.values(), strict=False))
 
 
 @given(st.integers(0, 30), st.integers(0, 30), st.sets(st.integers(1, 60)))
-def test_untestable_releases_blur_a_single_change_no_more_than_they_must(good, bad, broken):
-    history = enumerate([Side.BEFORE] * good + [Side.AFTER] * bad, 1)
-    sides, before, after, _ = search([Side.UNTESTABLE if n in broken else side for n, side in history])
-    assert before == max(n for n, side in enumerate(sides) if side is Side.BEFORE)
-    assert after == sides.index(Side.AFTER)
+def test_untestable_items_blur_a_single_change_no_more_than_they_must(old, new, broken):
+    history = enumerate(["old"] * old + ["new"] * new, 1)
+    items, gaps, _ = search([UNTESTABLE if n in broken else item for n, item in history])
+    assert gaps == [(max(n for n, item in enumerate(items) if item == "old"), items.index("new"))]

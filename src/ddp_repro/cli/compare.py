@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,10 @@ from .options import job_options, subject_of, together
 from .output import print_json, print_text
 
 if TYPE_CHECKING:
+    from ..comparing.bisection import Finding
+    from ..comparing.commits import Repository
     from ..comparing.question import Question
+    from ..comparing.stepper import Stepper
 
 _step_options = together(
     click.option("--package", required=True, metavar="NAME", help="The package whose releases are tried."),
@@ -39,40 +43,37 @@ _step_options = together(
 @click.option("--git", metavar="PATH_OR_URL", help="Go on to the commit, in a clone of this repository.")
 @_step_options
 @job_options
-def bisect(
-    first: str, last: str, git: str | None, tolerance: str | None, as_json: bool, **options: Any
-) -> int:
-    """Find the two releases between which a job's behaviour changes.
+def bisect(first: str, last: str, git: str | None, as_json: bool, **options: Any) -> int:
+    """Find the releases between which a job's behaviour changes.
 
     Each step runs in a fresh copy of the current folder. Absolute paths and remote loggers are not contained.
     """
-    from ..answers.matching import match_outcome
-    from ..answers.text import tell_matches
     from ..comparing import bisection, commits, report
-    from ..comparing.sides import NoAnswer
+    from ..comparing.evidence import Evidence
+    from ..comparing.rules import NoAnswer
+    from ..comparing.scheduler import Scheduler
     from ..comparing.stepper import stepping
     from ..environments.releases import between
 
-    question = _question(options, tolerance)
+    question = _question(options)
     subject, releases = subject_of(**options), between(question.package, first, last)
     if len(releases) < 2:
         raise UsageError("--from and --to are the same release")
     result: dict[str, Any] = {"package": question.package, "before": None, "after": None, "problem": None}
     lines: list[str] = []
-    with stepping(subject, question) as stepper, tempfile.TemporaryDirectory(prefix="ddp-repro-") as scratch:
+
+    def tell_likely(boundary: bisection.Boundary) -> None:
+        print_text(report.tell_likely(question.package, boundary), err=as_json)
+
+    with (
+        stepping(subject, question) as stepper,
+        closing(Scheduler(stepper, releases, jobs=None)) as scheduler,
+        tempfile.TemporaryDirectory(prefix="ddp-repro-") as scratch,
+    ):
         repository = commits.clone(git, Path(scratch)) if git else None
         try:
-            finding = bisection.bisect(stepper, releases, tolerance)
-            lines = report.tell_finding(question.package, finding)
-            result.update(report.finding_as_json(question.package, finding))
-            if repository and not finding.companions_explain:
-                found = commits.bisect_commits(stepper, repository, finding)
-                lines += report.tell_commits(found, title := repository.subject(found.after.label))
-                result.update(report.commits_as_json(question.package, found, title))
-            ends = (step.outcome for step in (finding.boundary.before, finding.boundary.after))
-            matches = [bug for outcome in ends if outcome for bug in match_outcome(outcome)]
-            result["matches"] = [bug.id for bug in matches]
-            lines += ["", *tell_matches(matches), f"Upstream: {result['url']}"]
+            finding = bisection.bisect(Evidence(scheduler, len(releases)), question, tell_likely)
+            _add_finding(finding, stepper, repository, result, lines)
         except NoAnswer as error:
             result.update(problem=error.problem, explanation=str(error))
             lines.append(f"No answer: {error}")
@@ -84,6 +85,35 @@ def bisect(
     return 1 if result["problem"] else 0
 
 
+def _add_finding(
+    finding: Finding,
+    stepper: Stepper,
+    repository: Repository | None,
+    result: dict[str, Any],
+    lines: list[str],
+) -> None:
+    """What is added stays, also if a later part ends with no answer."""
+    from ..answers.matching import match_outcome
+    from ..answers.text import tell_matches
+    from ..comparing import commits, report
+    from ..comparing.rules import NoAnswer
+
+    package = stepper.question.package
+    lines += report.tell_finding(package, finding)
+    if finding.ends_fail_differently:
+        result.update(report.boundaries_as_json(package, finding))
+        raise NoAnswer("two_symptoms", "the ends fail in different ways, so pick one with --symptom")
+    result.update(report.finding_as_json(package, finding))
+    if repository and not finding.main.companions_explain:
+        found = commits.bisect_commits(stepper, repository, finding)
+        lines += report.tell_commits(found, title := repository.subject(found.after.label))
+        result.update(report.commits_as_json(package, found, title))
+    outcomes = (step.outcome for each in finding.boundaries for step in (each.before, each.after))
+    matches = {bug.id: bug for outcome in outcomes if outcome for bug in match_outcome(outcome)}
+    result["matches"] = list(matches)
+    lines += ["", *tell_matches(list(matches.values())), f"Upstream: {result['url']}"]
+
+
 @click.command()
 @click.option("--from", "first", metavar="A", help="The first release; the oldest by default.")
 @click.option("--to", "last", metavar="B", help="The last release; the newest by default.")
@@ -92,36 +122,38 @@ def bisect(
 )
 @_step_options
 @job_options
-def scan(
-    first: str | None, last: str | None, jobs: int, tolerance: str | None, as_json: bool, **options: Any
-) -> int:
+def scan(first: str | None, last: str | None, jobs: int, as_json: bool, **options: Any) -> int:
     """Run a job on every release in a range, and show the stretches of equal behaviour.
 
     Each step runs in a fresh copy of the current folder. Absolute paths and remote loggers are not contained.
     """
+    from ..comparing.evidence import Evidence
     from ..comparing.report import tell_scan
     from ..comparing.scan import scan
+    from ..comparing.scheduler import Scheduler
     from ..comparing.stepper import stepping
     from ..environments.releases import between
 
-    question = _question(options, tolerance)
+    question = _question(options)
     subject, releases = subject_of(**options), between(question.package, first, last)
-    with stepping(subject, question) as stepper:
-        steps = scan(stepper, releases, jobs)
+    with stepping(subject, question) as stepper, closing(Scheduler(stepper, releases, jobs)) as scheduler:
+        stretches = scan(Evidence(scheduler, len(releases)), question.tolerance)
+    steps = [step for stretch in stretches for step in stretch.steps]
     if as_json:
         print_json({"package": question.package, "releases": [step.as_json() for step in steps]})
     else:
-        print_text("\n".join(tell_scan(question.package, steps, tolerance)))
+        print_text("\n".join(tell_scan(question.package, stretches)))
     return 1 if all(step.is_untestable for step in steps) else 0
 
 
-def _question(options: dict[str, Any], tolerance: str | None) -> Question:
+def _question(options: dict[str, Any]) -> Question:
     """Takes its own out of `options`."""
     from packaging.utils import InvalidName, canonicalize_name
 
     from ..comparing.question import Question
-    from ..comparing.sides import parse_tolerance
+    from ..comparing.rules import parse_tolerance
 
+    tolerance = options.pop("tolerance")
     try:
         package = canonicalize_name(options.pop("package"), validate=True)
         symptom, compare = (
@@ -141,7 +173,7 @@ def _question(options: dict[str, Any], tolerance: str | None) -> Question:
     if compare and (symptom or options["check"]):
         raise UsageError("--compare follows a number, so it does not go with --symptom or --check")
     rest = (options.pop(name) for name in ("check", "repeat", "cold", "link"))
-    return Question(package, symptom or None, compare or None, *rest)
+    return Question(package, symptom or None, compare or None, tolerance, *rest)
 
 
 def _command_line() -> str:

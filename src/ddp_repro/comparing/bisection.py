@@ -1,124 +1,188 @@
-"""Finds the two neighbours between which a job's behaviour changes, and makes sure of them."""
+"""Decides where a job's behaviour changes, and makes sure of it. It starts no process itself."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import chain
 
-from ..environments.releases import Release
-from ..outcomes.model import Change
-from .search import Side, find_change
-from .sides import NoAnswer, SideOf, by_behaviour, by_number, ends_differ
-from .step import Step
-from .stepper import Candidate, Stepper
+from .evidence import Evidence, Request, flaky
+from .question import Question
+from .rules import NoAnswer, Rule, by_behaviour, by_number
+from .search import Gap
+from .step import PASSED, SYMPTOM, Step
+from .stretches import Stretch, find_stretches
 
 _RUNS_FOR_NOISE = 4
 _RUNS_TO_CALL_ENDS_ALIKE = 3
-_CONFIRMATIONS = (False, False, True, True)  # whether each is cold: the cheap ones first
+_RUNS_AMONG_OTHER_COMPANIONS = 2
+# Whether each confirming run is cold. The cheap ones come first.
+CONFIRMATIONS = (False, False, True, True)
+_FURTHER_CONFIRMATIONS = (False, False, False, True)
 
 
 @dataclass(frozen=True)
 class Boundary:
+    """One change."""
+
     before: Step
     after: Step
     untestable: tuple[Step, ...] = ()
     """Those between the two, any of which may hold the change."""
+    only_needs_differ: bool = False
+    """The two behave alike once each has the companions that it asks for."""
+    companions_explain: bool = False
 
 
 @dataclass(frozen=True)
 class Finding:
-    boundary: Boundary
-    releases: tuple[Release, Release]
-    side_of: SideOf
-    changes: tuple[Change, ...]
-    """What else differs between the two."""
-    companions_explain: bool
+    main: Boundary
+    """The last change of what the ends differ in."""
+    boundaries: tuple[Boundary, ...]
+    """Every change that the runs showed, oldest first."""
+    rule: Rule
+    """One under which the two releases of the main change differ, unless only their needs do."""
+    may_hide: tuple[Step, ...]
+    """Releases on which another failure may hide the symptom of the main change."""
+    stretches: tuple[Stretch, ...]
+    """Empty unless every release was run."""
+    not_run: int
+    ends_fail_differently: bool
 
 
-def bisect(stepper: Stepper, releases: Sequence[Release], tolerance: str | None) -> Finding:
-    candidates = [stepper.candidate(release) for release in releases]
-    first, last = (_end(stepper, candidate) for candidate in (candidates[0], candidates[-1]))
-    if stepper.question.compare:
-        numbers = [_numbers(stepper, *end) for end in ((candidates[0], first), (candidates[-1], last))]
-        side_of = by_number(numbers[0], numbers[1], tolerance)
-    else:
-        if not ends_differ(first, last):
-            _explain_alike_ends(stepper, candidates, first, last)
-        side_of = by_behaviour(first, last, stepper.question.symptom is not None)
-    boundary = narrow(stepper, candidates, first, last, side_of)
-    by_version = {release.version: release for release in releases}
-    pair = (by_version[boundary.before.label], by_version[boundary.after.label])
-    before, after = boundary.before.provision, boundary.after.provision
-    changes = after.changes_from(before.interpreter) if before and after else ()
-    by_needs = first.behaviour.key == last.behaviour.key and not stepper.question.compare
-    explained = by_needs or (bool(changes) and _follows_companions(stepper, boundary, pair, side_of))
-    return Finding(boundary, pair, side_of, changes, explained)
+def bisect(evidence: Evidence, question: Question, on_likely: Callable[[Boundary], None]) -> Finding:
+    rule = _rule_from_ends(evidence, question)
+    likely = _main_gap(evidence, rule)
+    on_likely(boundary_at(evidence, likely, rule))
+    evidence.confirm(likely, rule, CONFIRMATIONS)
+    main, further = _every_gap(evidence, rule, may_scan=not question.installs_are_large)
+
+    every_change = rule.for_every_change(evidence.wording())
+    boundaries = {gap: _explained(evidence, gap, every_change) for gap in sorted([main, *further])}
+    steps = [evidence.steps[index] for index in sorted(evidence.steps)]
+    not_run = evidence.count - len(steps)
+    both_fail = PASSED not in (steps[0].behaviour, steps[-1].behaviour)
+    return Finding(
+        main=boundaries[main],
+        boundaries=tuple(boundaries.values()),
+        rule=rule if rule.differ(*(evidence.steps[index] for index in main)) else every_change,
+        may_hide=_may_hide(evidence, main),
+        stretches=() if not_run else find_stretches(steps, evidence.wording(), question.tolerance),
+        not_run=not_run,
+        ends_fail_differently=both_fail
+        and not rule.ignores_other_failures
+        and rule.differ(steps[0], steps[-1]),
+    )
 
 
-def narrow(
-    stepper: Stepper, candidates: Sequence[Candidate], first: Step, last: Step, side_of: SideOf
-) -> Boundary:
-    steps = {0: first, len(candidates) - 1: last}
-
-    def side_at(index: int) -> Side:
-        steps[index] = stepper.step(candidates[index])
-        return side_of(steps[index])
-
-    before, after = find_change(len(candidates), side_at)
-    for cold in _CONFIRMATIONS:
-        for index in (before, after):
-            again = stepper.step(candidates[index], cold, note=", again cold" if cold else ", again")
-            if side_of(again) is not side_of(steps[index]):
-                raise _flaky(steps[index], again, cold and not stepper.question.cold)
-    return Boundary(steps[before], steps[after], tuple(steps[index] for index in range(before + 1, after)))
+def boundary_at(evidence: Evidence, gap: Gap, rule: Rule) -> Boundary:
+    before, *between, after = (evidence.steps[index] for index in range(gap[0], gap[1] + 1))
+    alike = not rule.for_every_change(evidence.wording()).differ_or_jump(before, after)
+    return Boundary(before, after, tuple(between), only_needs_differ=alike)
 
 
-def _end(stepper: Stepper, candidate: Candidate) -> Step:
-    step = stepper.step(candidate)
-    if step.is_untestable or (stepper.question.compare and step.number is None):
-        raise NoAnswer("untestable_end", f"an end cannot be judged: {step.label} {step.words}")
-    return step
+def _rule_from_ends(evidence: Evidence, question: Question) -> Rule:
+    ends, positions = evidence.try_ends(), (0, evidence.count - 1)
+    for end in ends:
+        if end.is_untestable or (question.compare and end.number is None):
+            raise NoAnswer("untestable_end", f"an end cannot be judged: {end.label} {end.words}")
+    if question.compare:
+        first, last = (_numbers(evidence, index) for index in positions)
+        return by_number(first, last, question.tolerance)
+    rule = by_behaviour(*ends, has_pattern=question.symptom is not None)
+    if not rule.differ_at_all(*ends):
+        for _ in range(_RUNS_TO_CALL_ENDS_ALIKE - 1):
+            evidence.check_again(positions, rule)
+        if not rule.for_every_change(evidence.wording()).differ(*ends):
+            raise _alike(evidence)
+    return rule
 
 
-def _numbers(stepper: Stepper, candidate: Candidate, first: Step) -> list[float]:
-    steps = [first, *(stepper.step(candidate, note=", again") for _ in range(_RUNS_FOR_NOISE - 1))]
+def _numbers(evidence: Evidence, index: int) -> list[float]:
+    first = evidence.steps[index]
+    steps = [first, *evidence.repeat([index] * (_RUNS_FOR_NOISE - 1))]
     if failed := [step for step in steps if step.number is None]:
-        raise _flaky(first, failed[0], cold=False)
+        raise flaky(first, failed[0])
     return [step.number for step in steps if step.number is not None]
 
 
-def _explain_alike_ends(stepper: Stepper, candidates: Sequence[Candidate], first: Step, last: Step) -> None:
-    for _ in range(_RUNS_TO_CALL_ENDS_ALIKE - 1):
-        for candidate, step in ((candidates[0], first), (candidates[-1], last)):
-            again = stepper.step(candidate, note=", again")
-            if again.behaviour.key != step.behaviour.key:
-                raise _flaky(step, again, cold=False)
-    raise NoAnswer(
+def _alike(evidence: Evidence) -> NoAnswer:
+    first, last = evidence.steps[0], evidence.steps[evidence.count - 1]
+    each = f"{first.label} {first.words}; {last.label} {last.words}"
+    return NoAnswer(
         "alike",
-        f"{first.label} and {last.label} behave alike: {last.words}. "
+        f"{first.label} and {last.label} behave alike: {last.words if first.words == last.words else each}. "
         "`scan` shows a change that came and went, and --compare or --check one without an error",
     )
 
 
-def _flaky(first: Step, again: Step, cold: bool) -> NoAnswer:
-    advice = "; if only cold starts differ, use --cold" * cold
-    return NoAnswer(
-        "flaky",
-        f"the job is flaky: on {first.label} it first {first.words}, then {again.words}. "
-        f"--repeat N serves a bug that shows only sometimes{advice}",
-    )
+def _main_gap(evidence: Evidence, rule: Rule) -> Gap:
+    """A change of the behaviour itself goes before one of its numbers, or of the companions it needs."""
+    if not evidence.narrow(rule, rule.differ):
+        every_change = rule.for_every_change(evidence.wording())
+        lesser = evidence.narrow(every_change, every_change.differ_at_all)
+        if not lesser:  # further runs showed the ends' numbers to be unsteady
+            raise _alike(evidence)
+        if not evidence.gaps(rule, rule.differ):
+            return lesser[-1]
+    return evidence.narrow(rule, rule.differ)[-1]
 
 
-def _follows_companions(
-    stepper: Stepper, boundary: Boundary, pair: tuple[Release, Release], side_of: SideOf
-) -> bool:
-    """Whether one release, run among the other's companions, behaves like that other."""
-    for release, host in ((pair[1], boundary.before), (pair[0], boundary.after)):
-        if host.provision is None:
+def _every_gap(evidence: Evidence, rule: Rule, may_scan: bool) -> tuple[Gap, list[Gap]]:
+    """The main change and the further ones, all confirmed."""
+    while True:
+        tried, main = len(evidence.steps), _main_gap(evidence, rule)
+        every_change = rule.for_every_change(evidence.wording())
+        gaps = evidence.gaps(every_change, every_change.differ_at_all)
+        further = [(low, high) for low, high in gaps if high <= main[0] or low >= main[1]]
+        before, after = (evidence.steps[index] for index in main)
+        failure_stays = after.behaviour != PASSED and not rule.differ(before, after)
+        # Halving finds every change only while there is just one.
+        if may_scan and (further or failure_stays):
+            evidence.try_all()
+        evidence.narrow(every_change, every_change.differ_at_all)
+        if len(evidence.steps) == tried and not (
+            evidence.confirm(main, rule, CONFIRMATIONS)
+            or evidence.confirm(chain(*further), rule, _FURTHER_CONFIRMATIONS)
+        ):
+            return main, further
+
+
+def _may_hide(evidence: Evidence, gap: Gap) -> tuple[Step, ...]:
+    """Those that failed in another way, on the side of the change that seems free of the symptom."""
+    before, after = (evidence.steps[index].behaviour for index in gap)
+    if before.key == after.key:
+        return ()
+    goes_away = after == PASSED or before.key == SYMPTOM
+    symptom, side = (before, range(gap[0], evidence.count)) if goes_away else (after, range(gap[1]))
+    steps = (evidence.steps[index] for index in side if index in evidence.steps)
+    return tuple(step for step in steps if step.went_wrong and step.behaviour.key != symptom.key)
+
+
+def _explained(evidence: Evidence, gap: Gap, rule: Rule) -> Boundary:
+    boundary = boundary_at(evidence, gap, rule)
+    explained = boundary.only_needs_differ or _follows_companions(evidence, gap, rule)
+    return replace(boundary, companions_explain=explained)
+
+
+def _follows_companions(evidence: Evidence, gap: Gap, rule: Rule) -> bool:
+    """Whether a release behaves like the other among the other's companions, and no run disagrees."""
+    shown = False
+    for index, host_index in (gap[::-1], gap):
+        own, host = evidence.steps[index], evidence.steps[host_index]
+        if own.companions == host.companions:
+            return False
+        request = Request(index, f", on the companions of {host.label}", host=host)
+        (crossed,) = evidence.runner.run([request])
+        if crossed.is_untestable or crossed.companions == own.companions:
             continue
-        crossed = Candidate(
-            release.version, partial(stepper.subject.provide_on, host.provision, release), release
-        )
-        side = side_of(stepper.step(crossed, note=f", on the companions of {host.label}"))
-        if side is side_of(host):
-            return True
-    return False
+        if _behaves_like(crossed, host, rule):
+            repeats = evidence.runner.run([request] * (_RUNS_AMONG_OTHER_COMPANIONS - 1))
+            if not all(_behaves_like(again, host, rule) for again in repeats):
+                return False
+            shown = True
+        elif host.companions.items() <= crossed.companions.items():
+            return False  # with the same companions the two still differ
+    return shown
+
+
+def _behaves_like(step: Step, other: Step, rule: Rule) -> bool:
+    return step.behaviour.key == other.behaviour.key and not rule.differ_or_jump(step, other)

@@ -18,9 +18,11 @@ from ..environments.releases import Release, between
 from ..errors import Unavailable, UsageError
 from ..inrank.ddp_inrank import LAYER
 from ..outcomes.secrets import Secrets
-from .bisection import Boundary, Finding, narrow
-from .search import Side
-from .sides import NoAnswer
+from .bisection import CONFIRMATIONS, Boundary, Finding, boundary_at
+from .evidence import Evidence
+from .rules import NoAnswer
+from .scheduler import OneByOne
+from .step import Step
 from .stepper import Candidate, Stepper
 
 # Lightning keeps one copy of its code, and its build renames that for the other distributions.
@@ -68,7 +70,7 @@ def clone(source: str, scratch: Path) -> Repository:
         "clone",
         "--bare",
         "--quiet",
-        *["--shared"] * local,
+        *(["--shared"] if local else []),
         "--",
         os.path.abspath(source) if local else source,
         str(folder),
@@ -77,25 +79,34 @@ def clone(source: str, scratch: Path) -> Repository:
 
 
 def bisect_commits(stepper: Stepper, repository: Repository, finding: Finding) -> Boundary:
-    releases = between(stepper.question.package, None, finding.releases[1].version)
-    tags = [repository.tag(release.version) for release in finding.releases]
-    candidate = partial(_candidate, stepper, repository, releases)
+    """Narrows the main change."""
+    before, after, rule = finding.main.before, finding.main.after, finding.rule
+    candidate = partial(_candidate, stepper, repository, between(stepper.question.package, None, after.label))
+
+    def is_like(step: Step, release: Step) -> bool:
+        return not rule.differ(step, release)
+
+    tags = [repository.tag(step.label) for step in (before, after)]
     fork = repository.lines("merge-base", *tags)[0]
     at_fork = stepper.step(candidate(fork))
     # Patch releases sit on side branches, so the change may lie on either way from where they part.
-    before, after = (
-        [fork, *repository.lines("rev-list", "--first-parent", "--reverse", f"{fork}..{tag}")] for tag in tags
+    to_before, to_after = (
+        repository.lines("rev-list", "--first-parent", "--reverse", f"{fork}..{tag}") for tag in tags
     )
-    commits = [*reversed(before), *after[1:]]
-    side = finding.side_of(at_fork)
-    commits = after if side is Side.BEFORE else before[::-1] if side is Side.AFTER else commits
-    first, last = (
-        at_fork if commit == fork else stepper.step(candidate(commit)) for commit in (commits[0], commits[-1])
-    )
-    if (finding.side_of(first), finding.side_of(last)) != (Side.BEFORE, Side.AFTER):
-        ends = f"{first.label[:10]} {first.words}; {last.label[:10]} {last.words}"
+    commits = [
+        *([] if is_like(at_fork, before) else reversed(to_before)),
+        fork,
+        *([] if is_like(at_fork, after) else to_after),
+    ]
+    evidence = Evidence(OneByOne(stepper, [candidate(commit) for commit in commits]), len(commits))
+    evidence.steps[commits.index(fork)] = at_fork
+    first, last = evidence.try_ends()
+    if not (is_like(first, before) and is_like(last, after)):
+        ends = f"{first.short_label} {first.words}; {last.short_label} {last.words}"
         raise NoAnswer("commits_differ", f"the repository's commits do not behave like the releases: {ends}")
-    return narrow(stepper, [candidate(commit) for commit in commits], first, last, finding.side_of)
+    gap = evidence.narrow(rule, rule.differ)[-1]
+    evidence.confirm(gap, rule, CONFIRMATIONS)
+    return boundary_at(evidence, gap, rule)
 
 
 def _candidate(

@@ -1,11 +1,11 @@
 """Measures bugs over releases, and records what it finds."""
 
+import operator
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from pathlib import Path
 
 from packaging.version import Version
@@ -21,7 +21,7 @@ from ..launching.servers import Servers
 from ..running.options import JobOptions
 from ..running.subject import known_bug
 from .question import Question
-from .search import Side, find_change
+from .search import find_gaps, next_to_try
 from .step import PASSED, SYMPTOM, Step
 from .stepper import Stepper
 
@@ -78,18 +78,9 @@ def _always_run(releases: list[Release]) -> list[Release]:
 
 
 def _close_gaps(sweep: _Sweep, releases: list[Release]) -> None:
-    tried = [index for index, release in enumerate(releases) if release.version in sweep.runs]
-    for low, high in pairwise(tried):
-        between_them, first = releases[low : high + 1], sweep.at(releases[low])
-        if first != sweep.at(releases[high]):
-            _narrow(sweep, between_them, first)
-
-
-def _narrow(sweep: _Sweep, releases: list[Release], first: Result) -> None:
-    find_change(len(releases), lambda at: Side.BEFORE if sweep.at(releases[at]) == first else Side.AFTER)
-    tried = [release for release in releases if release.version in sweep.runs]
-    if len({sweep.at(release) for release in tried}) > 2 and len(tried) < len(releases):
-        _close_gaps(sweep, releases)  # a third behaviour lay between them
+    results = {index: sweep.at(each) for index, each in enumerate(releases) if each.version in sweep.runs}
+    while (index := next_to_try(find_gaps(results, operator.ne), results)) is not None:
+        results[index] = sweep.at(releases[index])
 
 
 def _run_of(trial: Trial, release: Release, step: Step) -> Run:

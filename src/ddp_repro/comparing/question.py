@@ -20,10 +20,16 @@ class Question:
     package: str
     symptom: re.Pattern[str] | None = None
     compare: re.Pattern[str] | None = None
+    tolerance: str | None = None
     check: str | None = None
     repeat: int = 1
     cold: bool = False
     links: Sequence[Path] = ()
+
+    @property
+    def installs_are_large(self) -> bool:
+        """Each torch takes gigabytes, so a bisect installs only those that it must."""
+        return self.package == "torch"
 
     def behaviour_in(
         self, outcome: Outcome, modules: Mapping[str, str], release: Release | None, trial: Trial | None

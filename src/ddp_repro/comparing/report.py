@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from ..outcomes.model import Change
 from ..outcomes.phrases import name_changes
 from .bisection import Boundary, Finding
-from .sides import parse_tolerance
 from .step import PASSED, Step
+from .stretches import Stretch
 
 # Each repository, and what its tags put before a version.
 _UPSTREAM = {
@@ -20,25 +21,38 @@ _UPSTREAM = {
 
 def finding_as_json(package: str, finding: Finding) -> dict[str, object]:
     return {
-        **_boundary_as_json(finding.boundary),
-        "releases": [release.version for release in finding.releases],
-        "symptom": _symptom(finding.boundary),
-        "changes": finding.changes,
-        "companions_explain": finding.companions_explain,
-        "needs": [
-            str(need) for step in (finding.boundary.before, finding.boundary.after) for need in step.needs
-        ],
-        "url": _comparison(package, finding.boundary, tagged=True)
-        or f"https://pypi.org/project/{package}/{finding.boundary.after.label}/",
+        **_change_as_json(package, finding.main),
+        "releases": [finding.main.before.label, finding.main.after.label],
+        **boundaries_as_json(package, finding),
+    }
+
+
+def boundaries_as_json(package: str, finding: Finding) -> dict[str, object]:
+    return {
+        "boundaries": [_change_as_json(package, boundary) for boundary in finding.boundaries],
+        "may_hide": [step.label for step in finding.may_hide],
+        "not_run": finding.not_run,
     }
 
 
 def commits_as_json(package: str, commits: Boundary, title: str) -> dict[str, object]:
     url = _comparison(package, commits, tagged=False)
-    return {**_boundary_as_json(commits), "commit_title": title, **({"url": url} if url else {})}
+    return {**_place_as_json(commits), "commit_title": title, **({"url": url} if url else {})}
 
 
-def _boundary_as_json(boundary: Boundary) -> dict[str, object]:
+def _change_as_json(package: str, boundary: Boundary) -> dict[str, object]:
+    return {
+        **_place_as_json(boundary),
+        "symptom": _symptom(boundary),
+        "changes": _changed_companions(boundary),
+        "companions_explain": boundary.companions_explain,
+        "needs": [str(need) for step in (boundary.before, boundary.after) for need in step.needs],
+        "url": _comparison(package, boundary, tagged=True)
+        or f"https://pypi.org/project/{package}/{boundary.after.label}/",
+    }
+
+
+def _place_as_json(boundary: Boundary) -> dict[str, object]:
     untestable = [step.label for step in boundary.untestable]
     return {"before": boundary.before.label, "after": boundary.after.label, "untestable": untestable}
 
@@ -47,71 +61,96 @@ def _comparison(package: str, boundary: Boundary, tagged: bool) -> str | None:
     if package not in _UPSTREAM:
         return None
     repository, prefix = _UPSTREAM[package]
-    ends = (prefix * tagged + step.label for step in (boundary.before, boundary.after))
+    ends = (prefix + step.label if tagged else step.label for step in (boundary.before, boundary.after))
     return f"https://github.com/{repository}/compare/{'...'.join(ends)}"
 
 
 def _symptom(boundary: Boundary) -> str:
     before, after = boundary.before, boundary.after
+    if boundary.only_needs_differ:
+        return next(step.without_needs.words for step in (after, before) if step.without_needs)
     if before.number is not None and after.number is not None:
         return f"the number goes from {before.number:g} to {after.number:g}"
-    shown = [step.behaviour for step in (after, before) if step.behaviour != PASSED]
-    shown += (step.without_needs for step in (after, before) if step.without_needs)
-    return shown[0].words
+    return (before if after.behaviour == PASSED else after).behaviour.words
+
+
+def _changed_companions(boundary: Boundary) -> tuple[Change, ...]:
+    before, after = boundary.before.provision, boundary.after.provision
+    return after.changes_from(before.interpreter) if before and after else ()
+
+
+def tell_likely(package: str, boundary: Boundary) -> str:
+    return f"Likely, not yet confirmed: {package} {boundary.before.label} → {boundary.after.label}"
 
 
 def tell_finding(package: str, finding: Finding) -> list[str]:
-    lines = _tell_boundary(package, finding.boundary)
-    if finding.companions_explain:
-        lines.append(f"A companion explains the change, not {package} itself.")
-    for step in (finding.boundary.before, finding.boundary.after):
+    several = len(finding.boundaries) > 1
+    lines = [f"There is not one change: the runs show {len(finding.boundaries)}.", ""] if several else []
+    for boundary in finding.boundaries:
+        lines += _tell_change(package, boundary)
+        if boundary is finding.main:
+            lines += _tell_what_may_hide(finding)
+        if several:
+            lines.append("")
+    if finding.not_run:
+        count = f"{finding.not_run} releases were" if finding.not_run > 1 else "1 release was"
+        lines.append(f"{count} not run. `scan` runs all, and so shows a change that came and went.")
+    elif several:
+        lines += tell_scan(f"Every release of {package}:", finding.stretches)
+    return lines
+
+
+def _tell_change(package: str, boundary: Boundary) -> list[str]:
+    lines = _tell_place(package, boundary)
+    for step in (boundary.before, boundary.after):
         if step.without_needs:
             each = (f"{'an older' if need.too_new else 'a newer'} {need.name}" for need in step.needs)
             wanted = " and ".join(dict.fromkeys(each))
             lines.append(f"{step.label} needs {wanted}: {'; '.join(map(str, step.needs))}.")
             lines.append(f"  with yours it {step.without_needs.words}")
-    if finding.changes:
-        lines.append(f"Also changed between them: {name_changes(finding.changes)}")
+    if boundary.only_needs_differ:
+        lines.append("With the companions that each asks for, these two behave alike.")
+    elif boundary.companions_explain:
+        lines.append(f"A companion explains the change, not {package} itself.")
+    if changes := _changed_companions(boundary):
+        lines.append(f"Also changed between them: {name_changes(changes)}")
     return lines
+
+
+def _tell_what_may_hide(finding: Finding) -> list[str]:
+    if not finding.may_hide:
+        return []
+    labels: dict[str, list[str]] = {}
+    for step in finding.may_hide:
+        labels.setdefault(step.words, []).append(step.label)
+    heading = "Another failure may hide the symptom on these releases, so they may have it too:"
+    return [heading, *(f"  {', '.join(releases)} {words}" for words, releases in labels.items())]
 
 
 def tell_commits(commits: Boundary, title: str) -> list[str]:
-    return ["", *_tell_boundary("commit", commits), f"{commits.after.short_label} is: {title}"]
+    return ["", *_tell_place("commit", commits), f"{commits.after.short_label} is: {title}"]
 
 
-def _tell_boundary(name: str, boundary: Boundary) -> list[str]:
+def _tell_place(name: str, boundary: Boundary) -> list[str]:
     steps = (boundary.before, boundary.after)
-    lines = [f"{name} {steps[0].short_label} → {steps[1].short_label}"]
-    lines += (f"  {step.short_label} {step.words}" for step in steps)
+    lines = [f"{name} {steps[0].short_label} → {steps[1].short_label}", *map(_tell_step, steps)]
     if boundary.untestable:
         lines.append("The change may lie in any of these between them, which could not be judged:")
-        lines += (f"  {step.short_label} {step.words}" for step in boundary.untestable)
+        lines += map(_tell_step, boundary.untestable)
     return lines
 
 
-def stretches(steps: Sequence[Step], tolerance: str | None) -> list[list[Step]]:
-    found: list[list[Step]] = []
-    for step in steps:
-        if found and _alike(found[-1][0], step, tolerance):
-            found[-1].append(step)
-        else:
-            found.append([step])
-    return found
+def _tell_step(step: Step) -> str:
+    return f"  {step.short_label} {step.words}"
 
 
-def _alike(first: Step, other: Step, tolerance: str | None) -> bool:
-    if first.number is not None and other.number is not None and str(first.number) != str(other.number):
-        return abs(other.number - first.number) <= parse_tolerance(tolerance or "0", first.number)
-    return (first.behaviour.key, bool(first.needs)) == (other.behaviour.key, bool(other.needs))
-
-
-def tell_scan(package: str, steps: Sequence[Step], tolerance: str | None) -> list[str]:
-    lines = [package]
-    for stretch in stretches(steps, tolerance):
-        span = stretch[0].label + f" to {stretch[-1].label} ({len(stretch)})" * (len(stretch) > 1)
-        lines.append(f"  {span:<32} {stretch[0].words}")
+def tell_scan(heading: str, stretches: Sequence[Stretch]) -> list[str]:
+    lines = [heading]
+    for steps, words in stretches:
+        span = f"{steps[0].label} to {steps[-1].label} ({len(steps)})" if len(steps) > 1 else steps[0].label
+        lines.append(f"  {span:<32} {words}")
         # One for each package: those of the stretch's first release that had it changed.
-        changes = {c.name: c for step in reversed(stretch) if step.outcome for c in step.outcome.changes}
+        changes = {c.name: c for step in reversed(steps) if step.outcome for c in step.outcome.changes}
         if changes:
             lines.append(f"  {'':<32} some ran with other companions: {name_changes(list(changes.values()))}")
     return lines

@@ -1,48 +1,22 @@
 """Runs every release in a range."""
 
-from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import replace
-from queue import SimpleQueue
+from itertools import pairwise
 
-from ..environments.releases import Release
-from .step import Step
-from .stepper import Stepper
-
-_INSTALLED_AHEAD = 2
+from .evidence import Evidence
+from .stretches import Stretch, find_stretches
+from .wording import form_of
 
 
-def scan(stepper: Stepper, releases: Sequence[Release], jobs: int) -> list[Step]:
-    """`jobs` steps at a time; the next installs happen meanwhile."""
-    candidates = [stepper.candidate(release) for release in releases]
-    idle: SimpleQueue[Stepper] = SimpleQueue()
-    for each in (stepper, *map(stepper.sibling, range(1, jobs))):
-        idle.put(each)
-
-    def run_step(index: int, on: Stepper) -> Step:
-        try:
-            wait(provisions[index : index + 1])
-            installed = (p.result() for p in provisions[index + 1 :][:1] if p.done() and not p.exception())
-            following = next(installed, None) if jobs == 1 else None  # several jobs leave no core idle
-            candidate = replace(candidates[index], provide=provisions[index].result, next_provision=following)
-            return on.step(candidate, note=f" ({index + 1} of {len(candidates)})")
-        finally:
-            idle.put(on)
-
-    with ThreadPoolExecutor(1) as installer, ThreadPoolExecutor(jobs) as runners:
-        provisions = [installer.submit(candidate.provide) for candidate in candidates[:_INSTALLED_AHEAD]]
-        steps: list[Future[Step]] = []
-        try:
-            for index in range(len(candidates)):
-                free = idle.get()
-                for step in steps:
-                    if step.done():
-                        step.result()  # a wrong call ends the scan at once
-                provisions += (installer.submit(c.provide) for c in candidates[len(provisions) :][:1])
-                steps.append(runners.submit(run_step, index, free))
-            return [step.result() for step in steps]
-        except BaseException:
-            stepper.interrupted.set()
-            raise
-        finally:
-            installer.shutdown(cancel_futures=True)
+def scan(evidence: Evidence, tolerance: str | None) -> tuple[Stretch, ...]:
+    evidence.try_all()
+    steps, wording = [evidence.steps[index] for index in range(evidence.count)], evidence.wording()
+    # Where neighbours differ only in a number, a second run shows whether it differs in every run.
+    in_doubt = {
+        form_of(step): index
+        for index, (step, following) in enumerate(pairwise(steps))
+        if step.went_wrong
+        and form_of(step) == form_of(following)
+        and wording.of(step) != wording.of(following)
+    }
+    evidence.repeat(list(in_doubt.values()))
+    return find_stretches(steps, evidence.wording(), tolerance)

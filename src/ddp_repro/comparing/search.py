@@ -1,37 +1,29 @@
-"""The bisection itself. It knows nothing of releases."""
+"""Where to look next for a change in a row of items. It knows nothing of releases."""
 
-from collections.abc import Callable
-from enum import Enum
+from collections.abc import Callable, Container, Mapping, Sequence
+from itertools import groupby, pairwise
+from typing import TypeVar
 
-
-class Side(Enum):
-    BEFORE = "before"
-    AFTER = "after"
-    UNTESTABLE = "untestable"
-
-
-def find_change(count: int, side_of: Callable[[int], Side]) -> tuple[int, int]:
-    """Item 0 is BEFORE and the last is AFTER. Returns such a pair with only untestable items between."""
-    before, after = 0, count - 1
-    untestable: set[int] = set()
-    while candidates := [index for index in range(before + 1, after) if index not in untestable]:
-        index = _next(candidates, untestable)
-        match side_of(index):
-            case Side.BEFORE:
-                before = index
-            case Side.AFTER:
-                after = index
-            case Side.UNTESTABLE:
-                untestable.add(index)
-    return before, after
+Item = TypeVar("Item")
+Gap = tuple[int, int]
+"""The positions of two items that differ, with none between them that has been judged."""
 
 
-def _next(candidates: list[int], untestable: set[int]) -> int:
-    """The middle of the longest untried stretch: untestable items come in runs."""
-    stretches = [[candidates[0]]]
-    for index in candidates[1:]:
-        if index - 1 in untestable:
-            stretches.append([])
-        stretches[-1].append(index)
-    longest = max(stretches, key=len)
-    return longest[len(longest) // 2]
+def find_gaps(judged: Mapping[int, Item], differ: Callable[[Item, Item], bool]) -> list[Gap]:
+    return [(low, high) for low, high in pairwise(sorted(judged)) if differ(judged[low], judged[high])]
+
+
+def next_to_try(gaps: Sequence[Gap], tried: Container[int]) -> int | None:
+    """The middle of a gap's longest untried part, since untestable items lie together. None at the end."""
+    for low, high in reversed(gaps):
+        parts = groupby(range(low + 1, high), lambda index: index in tried)
+        if untried := [list(part) for was_tried, part in parts if not was_tried]:
+            longest = max(untried, key=len)
+            return longest[len(longest) // 2]
+    return None
+
+
+def possible_after(index: int, gaps: Sequence[Gap], tried: Container[int]) -> list[int]:
+    """What will be tried next if the change lies above `index`, and what if it lies below."""
+    halves = [half for low, high in gaps if low < index < high for half in ((index, high), (low, index))]
+    return [following for half in halves if (following := next_to_try([half], tried)) is not None]

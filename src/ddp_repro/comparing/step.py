@@ -1,10 +1,12 @@
 """What one run on one release showed, reduced to what can be compared with another."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import NamedTuple
 
+from ..environments.compatibility import PYTHON
 from ..environments.needs import Need
 from ..environments.provision import Provision
 from ..outcomes.model import Outcome, Stack
@@ -19,7 +21,7 @@ class Behaviour(NamedTuple):
     status: str
     """An outcome's status, or `untestable`."""
     key: object
-    """Equal for two runs that went the same way."""
+    """Equal for two runs that went the same way, whatever numbers and paths they name."""
     words: str
 
 
@@ -38,6 +40,8 @@ class Step:
     needs: tuple[Need, ...] = ()
     """What had to be replaced, because the job went another way with the user's own versions."""
     without_needs: Behaviour | None = None
+    companions: Mapping[str, str] = field(default_factory=dict)
+    """The version of Python, and of each package that was not pinned."""
 
     @property
     def short_label(self) -> str:
@@ -48,10 +52,28 @@ class Step:
         return self.behaviour.status == "untestable"
 
     @property
+    def went_wrong(self) -> bool:
+        """Whether the job or its check ran and did not pass."""
+        if self.is_untestable:
+            return self.outcome is not None and self.outcome.status != "passed"
+        return self.behaviour != PASSED
+
+    @property
+    def was_warm(self) -> bool:
+        return self.outcome is not None and self.outcome.warm
+
+    @property
+    def requirements(self) -> list[str]:
+        return [need.requirement for need in self.needs]
+
+    @property
     def words(self) -> str:
-        number = "" if self.number is None else f", printing {self.number:g}"
-        needs = f" (with {', '.join(need.requirement for need in self.needs)})" if self.needs else ""
-        return without_control_codes(self.behaviour.words + number + needs)
+        return self.told_as(self.behaviour.words, None if self.number is None else f"{self.number:g}")
+
+    def told_as(self, behaviour: str, number: str | None) -> str:
+        printing = f", printing {number}" if number else ""
+        needs = f" (with {', '.join(self.requirements)})" if self.needs else ""
+        return without_control_codes(behaviour + printing + needs)
 
     def as_json(self) -> dict[str, object]:
         outcome = self.outcome.as_json() if self.outcome else {}
@@ -60,7 +82,7 @@ class Step:
             "status": self.behaviour.status,
             "symptom": None if self.behaviour == PASSED else self.behaviour.words,
             "number": self.number,
-            "needs": [need.requirement for need in self.needs],
+            "needs": self.requirements,
             **{key: outcome.get(key) for key in ("seconds", "warm", "versions", "changes")},
         }
 
@@ -91,7 +113,21 @@ def _users_line(stack: Stack) -> tuple[str, int] | None:
     return (PurePath(frame.file).name, frame.line) if frame else None
 
 
-def printed_number(outcome: Outcome, pattern: re.Pattern[str]) -> float | None:
+def companions_in(provision: Provision) -> dict[str, str]:
+    pinned = {pin.name for pin in provision.pins}
+    versions = {**provision.interpreter.versions, PYTHON: provision.base.minor_version}
+    return {name: version for name, version in versions.items() if name not in pinned}
+
+
+def with_number(step: Step, outcome: Outcome, pattern: re.Pattern[str]) -> Step:
+    if step.behaviour != PASSED:
+        return step
+    if (number := _printed_number(outcome, pattern)) is None:
+        return replace(step, behaviour=untestable("no rank printed a number that --compare matches"))
+    return replace(step, number=number)
+
+
+def _printed_number(outcome: Outcome, pattern: re.Pattern[str]) -> float | None:
     """The last match of the lowest rank that has one."""
     for rank in (*outcome.ranks, *outcome.launchers):
         if matches := list(pattern.finditer(rank.output)):

@@ -19,7 +19,7 @@ from ..running.execute import execute
 from ..running.options import JobOptions
 from ..running.subject import Subject
 from .question import Question
-from .step import PASSED, SYMPTOM, Behaviour, Step, printed_number, suspects, untestable
+from .step import PASSED, SYMPTOM, Behaviour, Step, companions_in, suspects, untestable, with_number
 from .workspace import Workspace
 
 _SHELL = "import os, sys; os.execv('/bin/sh', ['sh', '-c', sys.argv[1]])"
@@ -38,6 +38,8 @@ class Candidate:
 
 
 class Stepper:
+    is_contained = False
+
     def __init__(self, subject: Subject, question: Question, scratch: Path, servers: Servers) -> None:
         self.subject = subject
         self.question = question
@@ -45,8 +47,8 @@ class Stepper:
         self.interrupted = threading.Event()
         """Ctrl-C reaches only the main thread."""
         self._scratch, self._servers = scratch, servers
-        self._companions_cleared: set[tuple[Provision, object]] = set()
-        """Failures that stayed when every need was met. A confirming run does not try that again."""
+        self._retried_in_vain: set[tuple[Provision, object]] = set()
+        """Failures that stayed when their needs were met, or whose needs could not be installed."""
         self._shell = scratch / ".shell.py"
         self._shell.write_text(_SHELL)
         self.workspace = Workspace(None if subject.trial else Path.cwd(), question.links, scratch)
@@ -55,7 +57,7 @@ class Stepper:
         """Another, with a copy of its own, that can run at the same time."""
         (scratch := self._scratch / f".{number}").mkdir()
         sibling = Stepper(self.subject, self.question, scratch, self._servers)
-        sibling.interrupted = self.interrupted
+        sibling.interrupted, sibling.steps = self.interrupted, self.steps
         return sibling
 
     def candidate(self, release: Release) -> Candidate:
@@ -78,21 +80,26 @@ class Stepper:
         except Unavailable as error:
             return Step(candidate.label, untestable(str(error)))
         is_the_known_bug = self.subject.trial and step.behaviour.key == SYMPTOM
-        failure, needs = (provision, step.behaviour.key), suspects(step, provision)
-        if is_the_known_bug or not needs or failure in self._companions_cleared:
+        failure = (provision, step.behaviour.key)
+        if is_the_known_bug or failure in self._retried_in_vain:
             return step
-        cured = self._with_needs(needs, step, candidate, provision, cold)
-        if cured is None:
-            self._companions_cleared.add(failure)
-            return step
+        if changed := self._with_fewest_needs(step, candidate, provision, cold):
+            return changed
+        self._retried_in_vain.add(failure)
+        return step
+
+    def _with_fewest_needs(
+        self, step: Step, candidate: Candidate, provision: Provision, cold: bool
+    ) -> Step | None:
+        needs = suspects(step, provision)
+        with_all = self._with_needs(needs, step, candidate, provision, cold) if needs else None
         # Upper bounds are mostly caution, so they are named only if the rest is not enough.
         too_old = tuple(need for need in needs if not need.too_new)
-        fewer = (
-            self._with_needs(too_old, step, candidate, provision, cold)
-            if 0 < len(too_old) < len(needs)
-            else None
-        )
-        return fewer if fewer and fewer.behaviour.key == cured.behaviour.key else cured
+        if with_all and too_old and too_old != needs:
+            with_fewer = self._with_needs(too_old, step, candidate, provision, cold)
+            if with_fewer and with_fewer.behaviour.key == with_all.behaviour.key:
+                return with_fewer
+        return with_all
 
     def _with_needs(
         self, needs: tuple[Need, ...], step: Step, candidate: Candidate, provision: Provision, cold: bool
@@ -117,15 +124,10 @@ class Stepper:
         )
         modules = self.subject.watched_modules(provision)
         behaviour = self.question.behaviour_in(outcome, modules, candidate.release, self.subject.trial)
-        number = None
         if behaviour == PASSED and self.question.check:
             behaviour = self._check(self.question.check)
-        if behaviour == PASSED and self.question.compare:
-            number = printed_number(outcome, self.question.compare)
-            behaviour = (
-                untestable("no rank printed a number that --compare matches") if number is None else PASSED
-            )
-        return Step(candidate.label, behaviour, outcome, provision, number)
+        step = Step(candidate.label, behaviour, outcome, provision, companions=companions_in(provision))
+        return with_number(step, outcome, self.question.compare) if self.question.compare else step
 
     def _placement(self, provision: Provision) -> Placement:
         """The project's own code comes from the copy too, however Python would have found it."""
