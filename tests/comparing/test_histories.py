@@ -96,6 +96,7 @@ def histories(draw):
     history = [Release(bug=draw(traits["bug"]), needs_older_rich=draw(st.booleans()))]
     for trait in draw(st.lists(st.sampled_from([None, "bug", "bug", *traits]), min_size=1, max_size=16)):
         history.append(replace(history[-1], **({trait: draw(traits[trait])} if trait else {})))
+    history[-1] = replace(history[-1], bug=draw(st.sampled_from(["got 4", "got 8", "boom", None])))
     faults = st.sampled_from([{"installs": False}, {"flaky": True}, {"mask": True}])
     for index, fault in draw(st.dictionaries(st.integers(0, len(history) - 1), faults, max_size=3)).items():
         history[index] = replace(history[index], **fault)
@@ -191,6 +192,7 @@ def test_a_failure_that_may_hide_the_symptom_is_named(masked, failing, passing, 
     history = [*[Release("got 4", mask=True)] * masked, *[Release()] * passing, *[Release("got 4")] * failing]
     history = history[::-1] if is_a_fix else history
     finding, evidence, *_ = answer(history, BY_SYMPTOM)
+    assert "got 4" in report.finding_as_json("toy", finding)["symptom"]
     assert finding.may_hide
     assert {int(step.label) for step in finding.may_hide} == {i for i in evidence.steps if history[i].mask}
 

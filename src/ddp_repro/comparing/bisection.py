@@ -31,6 +31,10 @@ class Boundary:
     """The two behave alike once each has the companions that it asks for."""
     companions_explain: bool = False
 
+    @property
+    def symptom_goes_away(self) -> bool:
+        return self.after.behaviour == PASSED or self.before.behaviour.key == SYMPTOM
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -59,17 +63,15 @@ def bisect(evidence: Evidence, question: Question, on_likely: Callable[[Boundary
     boundaries = {gap: _explained(evidence, gap, every_change) for gap in sorted([main, *further])}
     steps = [evidence.steps[index] for index in sorted(evidence.steps)]
     not_run = evidence.count - len(steps)
-    both_fail = PASSED not in (steps[0].behaviour, steps[-1].behaviour)
+    has_symptom = rule.ignores_other_failures or PASSED in (steps[0].behaviour, steps[-1].behaviour)
     return Finding(
         main=boundaries[main],
         boundaries=tuple(boundaries.values()),
         rule=rule if rule.differ(*(evidence.steps[index] for index in main)) else every_change,
-        may_hide=_may_hide(evidence, main),
+        may_hide=_may_hide(evidence, main, boundaries[main]),
         stretches=() if not_run else find_stretches(steps, evidence.wording(), question.tolerance),
         not_run=not_run,
-        ends_fail_differently=both_fail
-        and not rule.ignores_other_failures
-        and rule.differ(steps[0], steps[-1]),
+        ends_fail_differently=not has_symptom and rule.differ(steps[0], steps[-1]),
     )
 
 
@@ -146,15 +148,16 @@ def _every_gap(evidence: Evidence, rule: Rule, may_scan: bool) -> tuple[Gap, lis
             return main, further
 
 
-def _may_hide(evidence: Evidence, gap: Gap) -> tuple[Step, ...]:
+def _may_hide(evidence: Evidence, gap: Gap, boundary: Boundary) -> tuple[Step, ...]:
     """Those that failed in another way, on the side of the change that seems free of the symptom."""
-    before, after = (evidence.steps[index].behaviour for index in gap)
-    if before.key == after.key:
+    if boundary.before.behaviour.key == boundary.after.behaviour.key:
         return ()
-    goes_away = after == PASSED or before.key == SYMPTOM
-    symptom, side = (before, range(gap[0], evidence.count)) if goes_away else (after, range(gap[1]))
+    if boundary.symptom_goes_away:
+        symptom, side = boundary.before.behaviour.key, range(gap[0], evidence.count)
+    else:
+        symptom, side = boundary.after.behaviour.key, range(gap[1])
     steps = (evidence.steps[index] for index in side if index in evidence.steps)
-    return tuple(step for step in steps if step.went_wrong and step.behaviour.key != symptom.key)
+    return tuple(step for step in steps if step.went_wrong and step.behaviour.key != symptom)
 
 
 def _explained(evidence: Evidence, gap: Gap, rule: Rule) -> Boundary:

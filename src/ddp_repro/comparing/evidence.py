@@ -62,8 +62,7 @@ class Evidence:
     def check_again(self, indexes: Sequence[int], rule: Rule, cold: bool = False) -> None:
         for index, again in zip(indexes, self.repeat(indexes, cold), strict=True):
             first = self.steps[index]
-            same_failure = rule.ignores_other_failures or first.behaviour.key == again.behaviour.key
-            if rule.differ_at_all(first, again) or not same_failure:
+            if first.behaviour.key != again.behaviour.key or rule.differ_at_all(first, again):
                 raise flaky(first, again, only_cold=cold and first.was_warm)
 
     def confirm(self, indexes: Iterable[int], rule: Rule, cold_starts: Sequence[bool]) -> bool:

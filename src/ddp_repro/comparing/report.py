@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..outcomes.model import Change
 from ..outcomes.phrases import name_changes
 from .bisection import Boundary, Finding
-from .step import PASSED, Step
+from .step import Step
 from .stretches import Stretch
 
 # Each repository, and what its tags put before a version.
@@ -71,7 +71,7 @@ def _symptom(boundary: Boundary) -> str:
         return next(step.without_needs.words for step in (after, before) if step.without_needs)
     if before.number is not None and after.number is not None:
         return f"the number goes from {before.number:g} to {after.number:g}"
-    return (before if after.behaviour == PASSED else after).behaviour.words
+    return (before if boundary.symptom_goes_away else after).behaviour.words
 
 
 def _changed_companions(boundary: Boundary) -> tuple[Change, ...]:
@@ -87,7 +87,7 @@ def tell_finding(package: str, finding: Finding) -> list[str]:
     several = len(finding.boundaries) > 1
     lines = [f"There is not one change: the runs show {len(finding.boundaries)}.", ""] if several else []
     for boundary in finding.boundaries:
-        lines += _tell_change(package, boundary)
+        lines += _tell_change(package, boundary, is_main=boundary is finding.main)
         if boundary is finding.main:
             lines += _tell_what_may_hide(finding)
         if several:
@@ -100,10 +100,11 @@ def tell_finding(package: str, finding: Finding) -> list[str]:
     return lines
 
 
-def _tell_change(package: str, boundary: Boundary) -> list[str]:
+def _tell_change(package: str, boundary: Boundary, is_main: bool) -> list[str]:
     lines = _tell_place(package, boundary)
+    same_needs = boundary.before.without_needs == boundary.after.without_needs
     for step in (boundary.before, boundary.after):
-        if step.without_needs:
+        if step.without_needs and (is_main or not same_needs):
             each = (f"{'an older' if need.too_new else 'a newer'} {need.name}" for need in step.needs)
             wanted = " and ".join(dict.fromkeys(each))
             lines.append(f"{step.label} needs {wanted}: {'; '.join(map(str, step.needs))}.")
