@@ -31,7 +31,10 @@ _step_options = together(
         "--repeat", type=click.IntRange(1), default=1, help="Runs for a release to count as passing."
     ),
     click.option(
-        "--link", multiple=True, type=click.Path(path_type=Path), help="Share this, instead of copying."
+        "--link",
+        multiple=True,
+        type=click.Path(path_type=Path),
+        help="Share this with the steps; writes reach it.",
     ),
     click.option("--cold", is_flag=True, help="Start every rank afresh, without warm servers."),
 )
@@ -46,7 +49,7 @@ _step_options = together(
 def bisect(first: str, last: str, git: str | None, as_json: bool, **options: Any) -> int:
     """Find the releases between which a job's behaviour changes.
 
-    Each step runs in a fresh copy of the current folder. Absolute paths and remote loggers are not contained.
+    Each step runs in a fresh copy of the project as it was at the start. The first line says what is contained.
     """
     from ..comparing import bisection, commits, report
     from ..comparing.evidence import Evidence
@@ -125,7 +128,7 @@ def _add_finding(
 def scan(first: str | None, last: str | None, jobs: int, as_json: bool, **options: Any) -> int:
     """Run a job on every release in a range, and show the stretches of equal behaviour.
 
-    Each step runs in a fresh copy of the current folder. Absolute paths and remote loggers are not contained.
+    Each step runs in a fresh copy of the project as it was at the start. The first line says what is contained.
     """
     from ..comparing.evidence import Evidence
     from ..comparing.report import tell_scan

@@ -82,7 +82,7 @@ class Scheduler:
         return steps
 
     def _side_by_side(self, requests: Sequence[Request], upcoming: Sequence[int], jobs: int) -> list[Step]:
-        self._steppers += map(self._steppers[0].sibling, range(len(self._steppers), jobs))
+        self._steppers += [self._steppers[0].sibling() for _ in range(len(self._steppers), jobs)]
         idle: SimpleQueue[Stepper] = SimpleQueue()
         for stepper in self._steppers[:jobs]:
             idle.put(stepper)
