@@ -214,4 +214,4 @@ def test_steps_count_as_contained_only_if_they_share_no_file(script, monkeypatch
     with stepping(
         Subject(script("")), Question("toylib", links=[folder / each for each in links])
     ) as stepper:
-        assert (stepper.is_contained, stepper.sibling(1).is_contained) == (expected, expected)
+        assert (stepper.is_contained, stepper.sibling().is_contained) == (expected, expected)

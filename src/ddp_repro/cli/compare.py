@@ -49,7 +49,7 @@ _step_options = together(
 def bisect(first: str, last: str, git: str | None, as_json: bool, **options: Any) -> int:
     """Find the releases between which a job's behaviour changes.
 
-    Each step runs in a fresh copy of the project as it was at the start. The first line says what is contained.
+    Each step runs in a copy of the project as it was at the start. The first line says what is contained.
     """
     from ..comparing import bisection, commits, report
     from ..comparing.evidence import Evidence
@@ -128,7 +128,7 @@ def _add_finding(
 def scan(first: str | None, last: str | None, jobs: int, as_json: bool, **options: Any) -> int:
     """Run a job on every release in a range, and show the stretches of equal behaviour.
 
-    Each step runs in a fresh copy of the project as it was at the start. The first line says what is contained.
+    Each step runs in a copy of the project as it was at the start. The first line says what is contained.
     """
     from ..comparing.evidence import Evidence
     from ..comparing.report import tell_scan
