@@ -11,6 +11,7 @@ from pathlib import Path
 from ddp_repro.environments import uv
 from ddp_repro.environments.interpreter import inspect_python
 from ddp_repro.environments.releases import between
+from ddp_repro.environments.uv_settings import sources_of
 
 from .measuring import JOBS, timed
 
@@ -56,7 +57,7 @@ class _Loop:
         return timed(loop), codes.count(0)
 
     def _pin(self, package: str, version: str) -> list[str]:
-        (release,) = between(package, version, version)
+        (release,) = between(package, version, version, self._python)
         if package == "pytorch-lightning":  # uv rejects what some 1.8 releases declare
             return [release.pin, "--no-deps"]
         # Before 2.1, `lightning` imports only with the dependencies of its day.
@@ -64,7 +65,7 @@ class _Loop:
         return [release.pin, *dated * (version < "2.1")]
 
     def _install(self, *arguments: str) -> None:
-        uv.pip_install(self._python, "--compile-bytecode", *arguments)
+        uv.pip_install(self._python, sources_of(self._python), "--compile-bytecode", *arguments)
 
 
 def _ours(project: Path, *words: str) -> tuple[float, dict]:
@@ -84,7 +85,7 @@ def _scan(package: str, oldest: str, python: str, project: Path, loop: _Loop) ->
 
 
 def _bisect(package: str, oldest: str, python: str, project: Path, loop: _Loop) -> None:
-    ends = ["--from", oldest, "--to", between(package, oldest, None)[-1].version]
+    ends = ["--from", oldest, "--to", between(package, oldest, None, python)[-1].version]
     ours, answer = _ours(project, "bisect", "train.py", "--package", package, *ends, "--python", python)
     runs = [step["version"] for step in answer["steps"]]
     print(f"bisect to {answer['before']} → {answer['after']}: {ours:.0f} s for {len(runs)} runs")

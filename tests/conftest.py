@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from uv import find_uv_bin
 
 JOIN = """\
 import os, signal, subprocess, sys, threading, time
@@ -162,6 +163,11 @@ class Index:
                 archive.writestr(path, content)
         with page.open("a") as links:
             print(f'<a href="{wheel}" {attributes}>{wheel}</a>', file=links)
+
+    def install(self, python, *requirements):
+        """Into an environment of the user's."""
+        command = [find_uv_bin(), "pip", "install", f"--python={python}", f"--default-index={self.folder}"]
+        subprocess.run([*command, *requirements], env=self.sandbox.env, check=True, capture_output=True)
 
     def releases(self, *bodies):
         """toylib 1, 2 and so on, each with this body for its `work()`."""

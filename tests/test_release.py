@@ -9,6 +9,7 @@ import pytest
 
 from ddp_repro.environments import uv
 from ddp_repro.environments.interpreter import inspect_python
+from ddp_repro.environments.uv_settings import sources_of
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +17,9 @@ def installed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
     uv.call("build", "--out-dir", str(folder), str(Path(__file__).parents[1]))
     uv.call("venv", "--python", sys.executable, str(folder / "venv"))
-    uv.pip_install(str(folder / "venv/bin/python"), str(next(folder.glob("*.whl"))))
+    uv.pip_install(
+        str(folder / "venv/bin/python"), sources_of(sys.executable), str(next(folder.glob("*.whl")))
+    )
     return folder / "venv/bin"
 
 

@@ -54,7 +54,8 @@ def bisect(
     from ..environments.releases import between
 
     question = _question(options, tolerance)
-    subject, releases = subject_of(**options), between(question.package, first, last)
+    subject = subject_of(**options)
+    releases = between(question.package, first, last, subject.interpreter.python)
     if len(releases) < 2:
         raise UsageError("--from and --to are the same release")
     result: dict[str, Any] = {"package": question.package, "before": None, "after": None, "problem": None}
@@ -105,7 +106,8 @@ def scan(
     from ..environments.releases import between
 
     question = _question(options, tolerance)
-    subject, releases = subject_of(**options), between(question.package, first, last)
+    subject = subject_of(**options)
+    releases = between(question.package, first, last, subject.interpreter.python)
     with stepping(subject, question) as stepper:
         steps = scan(stepper, releases, jobs)
     if as_json:

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import click
@@ -32,7 +33,12 @@ def measure(
     if (first or last) and len(packages) > 1:
         raise UsageError(f"--from and --to need a --package: {' or '.join(packages)}")
     for name in packages:
-        measure([bug for bug in bugs if name in bug.affected_packages], name, (first, last), find_pins(pins))
+        measure(
+            [bug for bug in bugs if name in bug.affected_packages],
+            name,
+            (first, last),
+            find_pins(pins, sys.executable),
+        )
     faults: list[str] = []
     for bug in bugs:
         for line in record_ranges(bug):

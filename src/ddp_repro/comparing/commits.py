@@ -77,7 +77,9 @@ def clone(source: str, scratch: Path) -> Repository:
 
 
 def bisect_commits(stepper: Stepper, repository: Repository, finding: Finding) -> Boundary:
-    releases = between(stepper.question.package, None, finding.releases[1].version)
+    releases = between(
+        stepper.question.package, None, finding.releases[1].version, stepper.subject.interpreter.python
+    )
     tags = [repository.tag(release.version) for release in finding.releases]
     candidate = partial(_candidate, stepper, repository, releases)
     fork = repository.lines("merge-base", *tags)[0]

@@ -1,6 +1,7 @@
 """Measures bugs over releases, and records what it finds."""
 
 import re
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -49,7 +50,7 @@ def measure(
     bugs: Sequence[Bug], package: str, ends: tuple[str | None, str | None], pins: Sequence[Release]
 ) -> None:
     """Adds to each bug's results. All bugs run on one release before the next, to share warm servers."""
-    releases = between(package, *ends)
+    releases = between(package, *ends, sys.executable)
     with tempfile.TemporaryDirectory(prefix="ddp-repro-") as scratch, closing(Servers()) as servers:
         sweeps = []
         for trial in (Trial(bug, name) for bug in bugs for name in bug.case_names):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import NamedTuple
 
+from ..environments.companions import needs_to_import
 from ..environments.needs import Need
 from ..environments.provision import Provision
 from ..outcomes.model import Outcome, Stack
@@ -103,13 +104,13 @@ def printed_number(outcome: Outcome, pattern: re.Pattern[str]) -> float | None:
 
 
 def suspects(step: Step, provision: Provision) -> tuple[Need, ...]:
-    """The unmet requirements that could be why this step did not pass."""
+    """The unmet requirements, stated or found by trial imports, that could be why this step did not pass."""
     if step.behaviour == PASSED or step.outcome is None:
         return ()
     cause, needs = step.outcome.cause, provision.needs
     does_not_import = cause is not None and (step.is_untestable or "ImportError" in cause.type)
     files = "".join(frame.file for frame in cause.stack) if cause else ""
-    return tuple(
+    stated = tuple(
         need
         for need in needs
         if (
@@ -118,3 +119,5 @@ def suspects(step: Step, provision: Provision) -> tuple[Need, ...]:
             else does_not_import or f"/{need.name}/" in files
         )
     )
+    importing = [frame.file for frame in cause.stack if frame.function == "<module>"] if cause else []
+    return (*stated, *needs_to_import(provision, tuple(importing), stated))

@@ -10,6 +10,7 @@ import msgspec
 from ..errors import UsageError
 from . import layers, uv
 from .matrix import Environment
+from .uv_settings import sources_of
 
 _RECIPE = "ddp-repro-recipe.json"
 
@@ -50,4 +51,5 @@ def _install(environment: Environment, python: str, arguments: Sequence[str]) ->
     if bound and "torch" in pins:  # PyTorch's own indexes give no upload times
         bound.append("--exclude-newer-package=torch=false")
     constraints = [f"{name}=={version}" for name, version in pins.items()]
-    uv.pip_install(python, "--compile-bytecode", *bound, *arguments, constraints=constraints)
+    sources = sources_of(sys.executable)
+    uv.pip_install(python, sources, "--compile-bytecode", *bound, *arguments, constraints=constraints)

@@ -75,6 +75,13 @@ class Interpreter:
     python: str
     version: tuple[int, ...]
     path: tuple[str, ...]
+    stands_in_for: str | None = None
+    """The user's interpreter, where a release needs another Python."""
+
+    @property
+    def users_python(self) -> str:
+        """The one whose pip settings and whose flavour of torch count."""
+        return self.stands_in_for or self.python
 
     def with_ahead(self, folders: Sequence[str]) -> "Interpreter":
         return replace(self, path=(*folders, *self.path))

@@ -23,12 +23,16 @@ class Need(NamedTuple):
     too_new: bool
     """Upper bounds are mostly caution, so they are first tried as they are."""
     optional: bool
+    stated: bool = True
+    """False for one that only trial imports showed."""
 
     @property
     def requirement(self) -> str:
         return f"{self.name}{self.specifier}"
 
     def __str__(self) -> str:
+        if not self.stated:
+            return f"{self.of} imports with {self.requirement}, and not with {self.installed}"
         return f"{self.of} needs {self.requirement}" + (f", not {self.installed}" if self.installed else "")
 
 

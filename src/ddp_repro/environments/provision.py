@@ -12,9 +12,11 @@ from ..errors import Unavailable, UsageError
 from ..outcomes.model import Change
 from . import layers, releases
 from .compatibility import BUILT_ON_TORCH, LIGHTNING, PYTHON, unstated_needs
-from .interpreter import Interpreter
+from .flavours import FLAVOURED, flavour_of, say_once_that_flavour_differs, wanted_flavour
+from .interpreter import Interpreter, inspect_python
 from .needs import Need, broken_dependents, is_met, unmet_needs
 from .releases import Release
+from .resolution import missing_for
 
 _DAYS_AFTER_RELEASE = timedelta(days=7)
 
@@ -42,10 +44,13 @@ class Provision:
         return [need for package in own for need in unmet_needs(package, interpreter)]
 
     def changes_from(self, other: Interpreter) -> tuple[Change, ...]:
-        """Everything that differs besides the pins: replaced packages first, then added ones."""
+        """Everything that differs besides the pins' versions: replaced packages first, then added ones."""
         before, now = other.versions, self.interpreter.versions
         before[PYTHON], now[PYTHON] = other.minor_version, self.base.minor_version
         pinned = {pin.name for pin in self.pins}
+        pinned -= {
+            n for n in FLAVOURED if n in before and flavour_of(before[n]) != flavour_of(now.get(n, ""))
+        }
         names = [name for name in now if name not in pinned and now[name] != before.get(name)]
         names.sort(key=lambda n: (n != PYTHON, n not in ("torch", *BUILT_ON_TORCH), n not in before, n))
         return tuple(Change(name, before.get(name), now[name]) for name in names)
@@ -54,16 +59,17 @@ class Provision:
         self, requirements: Sequence[str], dated: bool = True, undated: Collection[str] = ()
     ) -> "Provision":
         """This, and a layer with whatever the requirements lack."""
-        own = {pin.name: pin.pin for pin in self.pins}
-        as_of = self._as_of if dated else None
-        missing = (
-            layers.missing_for(self.interpreter, requirements, as_of, [*own, *undated])
-            if requirements
-            else []
-        )
-        if clashes := [pin for pin in missing if not pin.startswith(own.get(pin.partition("==")[0], ""))]:
-            raise Unavailable(f"the pins cannot all hold: another of them needs {clashes[0]}")
-        return replace(self, path=(layers.layer(self.base, missing), *self.path)) if missing else self
+        own = {pin.name: Requirement(pin.pin) for pin in self.pins}
+        as_of = self.as_of if dated else None
+        missing = missing_for(self.interpreter, requirements, as_of, [*own, *undated]) if requirements else []
+        for name, version in (pin.split("==") for pin in missing):
+            if name in own and not is_met(own[name], version):
+                raise Unavailable(f"the pins cannot all hold: another of them needs {name}=={version}")
+        if not missing:
+            return self
+        provision = replace(self, path=(layers.layer(self.base, missing), *self.path))
+        _tell_lost_flavours(provision)
+        return provision
 
     @property
     def import_path(self) -> tuple[str, ...]:
@@ -77,12 +83,21 @@ class Provision:
         return {name: installed[name].modules[0] for name in watched & installed.keys()}
 
     @property
-    def _as_of(self) -> date | None:
+    def as_of(self) -> date | None:
         days = [pin.day for pin in self.pins if pin.day]
         return max(days) + _DAYS_AFTER_RELEASE if days else None
 
 
-def find_pins(texts: Sequence[str]) -> list[Release]:
+def _tell_lost_flavours(provision: Provision) -> None:
+    users, now = inspect_python(provision.base.users_python).versions, provision.interpreter.versions
+    chosen = {pin.name for pin in provision.pins if pin.flavour}
+    for name in FLAVOURED:
+        replaced = name in users and name in now and name not in chosen and now[name] != users[name]
+        if replaced and flavour_of(now[name]) != wanted_flavour(name, users, now.get("torch")):
+            say_once_that_flavour_differs(name, users[name], now[name])
+
+
+def find_pins(texts: Sequence[str], python: str) -> list[Release]:
     if isinstance(texts, str):
         raise UsageError(f"pins must be a list, not the string {texts!r}")
     pins: dict[str, Release] = {}
@@ -93,7 +108,7 @@ def find_pins(texts: Sequence[str]) -> list[Release]:
             requirement = None
         if requirement is None or requirement.url or requirement.extras or requirement.marker:
             raise UsageError(f"bad pin {text!r}: write a name and a version, such as lightning==2.2.5")
-        release = releases.newest_matching(requirement)
+        release = releases.newest_matching(requirement, python)
         if pins.setdefault(release.name, release) != release:
             raise UsageError(f"{release.name} is pinned twice")
     return list(pins.values())
@@ -109,7 +124,7 @@ def provide(
     pins = (*pins, *_twin(pins, original))
     python = _python_for(pins, original)
     provision = Provision(
-        original, original if python == original.minor_version else layers.bare_python(python), pins
+        original, original if python == original.minor_version else layers.bare_python(python, original), pins
     )
     wanted = [
         text for text in also if not is_met(need := Requirement(text), provision.base.versions.get(need.name))
@@ -136,7 +151,7 @@ def _twin(pins: Sequence[Release], original: Interpreter) -> list[Release]:
     versions = {pin.name: pin.version for pin in pins}
     if "lightning" in versions and "pytorch-lightning" in original.versions.keys() - versions.keys():
         with suppress(UsageError):
-            return [releases.exactly("pytorch-lightning", versions["lightning"])]
+            return [releases.exactly("pytorch-lightning", versions["lightning"], original.users_python)]
     return []
 
 

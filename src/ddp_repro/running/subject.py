@@ -131,7 +131,7 @@ def _find_pins(target: Target, options: JobOptions) -> list[Release]:
     if not options.pins:
         return []
     make_job(target, options)  # a wrong call is told before the index is asked
-    return find_pins(options.pins)
+    return find_pins(options.pins, find_python(options.python))
 
 
 def _bug(target: str, python: str) -> Bug | None:
