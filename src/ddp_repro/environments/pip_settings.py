@@ -45,13 +45,12 @@ def pip_sources(python: str, uvs: Sources) -> Sources:
         "UV_INSECURE_HOST": " ".join([*uvs.trusted_hosts, *trusted]) if trusted else "",
         "UV_KEYRING_PROVIDER": "subprocess" if settings.get("keyring-provider") == "subprocess" else "",
     }
-    bundle = settings.get("cert") or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
     return Sources(
         tuple(map(Location, indexes)),
         tuple(Location(link, is_flat=True) for link in links),
         first_index_wins,
         (*uvs.trusted_hosts, *trusted),
-        authorities(bundle),
+        authorities(settings.get("cert"), *map(os.environ.get, ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"))),
         os.path.expanduser(settings.get("client-cert", "")) or uvs.client_certificate,
         settings.get("proxy"),
         uvs.offline,
