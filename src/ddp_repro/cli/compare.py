@@ -59,7 +59,8 @@ def bisect(first: str, last: str, git: str | None, as_json: bool, **options: Any
     from ..environments.releases import between
 
     question = _question(options)
-    subject, releases = subject_of(**options), between(question.package, first, last)
+    subject = subject_of(**options)
+    releases = between(question.package, first, last, subject.interpreter.python)
     if len(releases) < 2:
         raise UsageError("--from and --to are the same release")
     result: dict[str, Any] = {"package": question.package, "before": None, "after": None, "problem": None}
@@ -138,7 +139,8 @@ def scan(first: str | None, last: str | None, jobs: int, as_json: bool, **option
     from ..environments.releases import between
 
     question = _question(options)
-    subject, releases = subject_of(**options), between(question.package, first, last)
+    subject = subject_of(**options)
+    releases = between(question.package, first, last, subject.interpreter.python)
     with stepping(subject, question) as stepper, closing(Scheduler(stepper, releases, jobs)) as scheduler:
         stretches = scan(Evidence(scheduler, len(releases)), question.tolerance)
     steps = [step for stretch in stretches for step in stretch.steps]

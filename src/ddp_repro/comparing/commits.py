@@ -81,7 +81,8 @@ def clone(source: str, scratch: Path) -> Repository:
 def bisect_commits(stepper: Stepper, repository: Repository, finding: Finding) -> Boundary:
     """Narrows the main change."""
     before, after, rule = finding.main.before, finding.main.after, finding.rule
-    candidate = partial(_candidate, stepper, repository, between(stepper.question.package, None, after.label))
+    releases = between(stepper.question.package, None, after.label, stepper.subject.interpreter.python)
+    candidate = partial(_candidate, stepper, repository, releases)
 
     def is_like(step: Step, release: Step) -> bool:
         return not rule.differ(step, release)

@@ -2,6 +2,7 @@
 
 import operator
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -48,7 +49,7 @@ def measure(
     bugs: Sequence[Bug], package: str, ends: tuple[str | None, str | None], pins: Sequence[Release]
 ) -> None:
     """Adds to each bug's results. All bugs run on one release before the next, to share warm servers."""
-    releases = between(package, *ends)
+    releases = between(package, *ends, sys.executable)
     with scratch_folder() as scratch, closing(Servers()) as servers:
         sweeps = []
         for trial in (Trial(bug, name) for bug in bugs for name in bug.case_names):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import NamedTuple
 
+from ..environments.companions import needs_to_import
 from ..environments.compatibility import PYTHON
 from ..environments.needs import Need
 from ..environments.provision import Provision
@@ -139,13 +140,13 @@ def _printed_number(outcome: Outcome, pattern: re.Pattern[str]) -> float | None:
 
 
 def suspects(step: Step, provision: Provision) -> tuple[Need, ...]:
-    """The unmet requirements that could be why this step did not pass."""
+    """The unmet requirements, stated or found by trial imports, that could be why this step did not pass."""
     if step.behaviour == PASSED or step.outcome is None:
         return ()
     cause, needs = step.outcome.cause, provision.needs
     does_not_import = cause is not None and (step.is_untestable or "ImportError" in cause.type)
     files = "".join(frame.file for frame in cause.stack) if cause else ""
-    return tuple(
+    stated = tuple(
         need
         for need in needs
         if (
@@ -154,3 +155,5 @@ def suspects(step: Step, provision: Provision) -> tuple[Need, ...]:
             else does_not_import or f"/{need.name}/" in files
         )
     )
+    importing = [frame.file for frame in cause.stack if frame.function == "<module>"] if cause else []
+    return (*stated, *needs_to_import(provision, tuple(importing), stated))

@@ -94,7 +94,7 @@ class Subject:
 def own_program(target: Target, options: JobOptions) -> Subject:
     if options.pins:
         make_job(target, options)  # a wrong call is told before the index is asked
-    return Subject(target, options, find_pins(options.pins or ()))
+    return Subject(target, options, find_pins(options.pins or (), find_python(options.python)))
 
 
 def known_bug(trial: Trial, given: JobOptions, launch: Launch | None = None) -> Subject:
