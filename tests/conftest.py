@@ -136,6 +136,7 @@ class Index:
 
     def __init__(self, folder, caches, sandbox):
         self.folder, self.cache, self.sandbox = folder, caches / "cache", sandbox
+        folder.mkdir()
         sandbox.env = {
             name: value for name, value in sandbox.env.items() if not name.startswith(("UV_", "PIP_"))
         }
@@ -185,4 +186,4 @@ def index(sandbox, script, tmp_path_factory):
     script("import toylib; toylib.work()")
     # Tests have their jobs keep counts in the index's folder. Anywhere else, each step would start afresh.
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-        yield Index(Path(folder), tmp_path_factory.mktemp("index"), sandbox)
+        yield Index(Path(folder, "simple"), tmp_path_factory.mktemp("index"), sandbox)

@@ -67,7 +67,7 @@ class Private:
         """Returns what it printed, having checked that the password is neither in that nor in a cache."""
         result = self.index.sandbox.cli(*SCAN, "--python", self.python, **{k: str(v) for k, v in env.items()})
         printed = result.stdout + result.stderr
-        files = [file for file in self.index.folder.parent.rglob("*") if file.is_file()]
+        files = [file for file in self.index.cache.parent.rglob("*") if file.is_file()]
         for spelling in (PASSWORD[-8:], base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()):
             assert spelling not in printed
             assert not [file for file in files if spelling.encode() in file.read_bytes()]

@@ -151,7 +151,8 @@ def test_a_job_that_sigterm_stopped_has_not_passed(ddp, script, handler, sending
 
 
 def test_lightning_stopped_by_sigterm_has_not_passed(ddp, lightning_script):
-    train = lightning_script(f"import subprocess\ndef step(model): {TERMINATE}\nfit()")
+    # One rank, since Lightning's handler broadcasts, which can deadlock two.
+    train = lightning_script(f"import subprocess\ndef step(model): {TERMINATE}\nfit(devices=1)")
     assert ddp.run(train).cause.type == "SIGTERM"
 
 

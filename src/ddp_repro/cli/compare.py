@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import sys
-import tempfile
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -57,6 +56,7 @@ def bisect(first: str, last: str, git: str | None, as_json: bool, **options: Any
     from ..comparing.scheduler import Scheduler
     from ..comparing.stepper import stepping
     from ..environments.releases import between
+    from ..scratch import scratch_folder
 
     question = _question(options)
     subject = subject_of(**options)
@@ -72,9 +72,9 @@ def bisect(first: str, last: str, git: str | None, as_json: bool, **options: Any
     with (
         stepping(subject, question) as stepper,
         closing(Scheduler(stepper, releases, jobs=None)) as scheduler,
-        tempfile.TemporaryDirectory(prefix="ddp-repro-") as scratch,
+        scratch_folder() as scratch,
     ):
-        repository = commits.clone(git, Path(scratch)) if git else None
+        repository = commits.clone(git, scratch) if git else None
         try:
             finding = bisection.bisect(Evidence(scheduler, len(releases)), question, tell_likely)
             _add_finding(finding, stepper, repository, result, lines)

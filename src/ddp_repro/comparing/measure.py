@@ -19,8 +19,8 @@ from ..environments.releases import Release, between
 from ..launching.servers import Servers
 from ..running.options import JobOptions
 from ..running.subject import known_bug
+from ..scratch import scratch_folder
 from .question import Question
-from .scratch import scratch_folder
 from .search import find_gaps, next_to_try
 from .step import PASSED, SYMPTOM, Step
 from .stepper import Stepper

@@ -17,9 +17,9 @@ from ..running.building import Placement
 from ..running.execute import execute
 from ..running.options import JobOptions
 from ..running.subject import Subject
+from ..scratch import scratch_folder
 from .placing import placement_in, redirected, server_would_miss_the_copy, source_lines_from, workspace_for
 from .question import Question
-from .scratch import scratch_folder
 from .step import PASSED, SYMPTOM, Behaviour, Step, companions_in, suspects, untestable, with_number
 from .workspace import ContainedCopy, Workspace
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from ..errors import HarnessError
 from ..launching.namespace import Namespace, Refused, may_mount, open_namespace
+from ..scratch import remove_tree
 from .mounts import Kind, Plan
-from .scratch import remove_tree
 from .snapshot import Link, Snapshot, under
 
 NO_NAMESPACE = "DDP_REPRO_NO_NAMESPACE"

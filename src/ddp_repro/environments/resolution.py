@@ -1,7 +1,6 @@
 """Works out which pins to add to an interpreter so that some requirements hold."""
 
 import re
-import tempfile
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import date
@@ -11,13 +10,14 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from ..errors import Unavailable
+from ..scratch import scratch_folder
 from . import cache, releases, uv
 from .flavours import FLAVOURED, nearest_build, wanted_flavour
 from .interpreter import Interpreter, inspect_python
 from .layers import BESIDE_TORCH
 from .uv_settings import sources_of
 
-_WITHOUT_DATE = re.compile(r"([\w.-]+)(?:[=<>!~]=?\S+)? (?:has|have) no publish time")
+_WITHOUT_DATE = re.compile(r"([\w.-]+)(?:[=<>!~]=?\S+|`)? (?:(?:has|have) no publish time|was filtered by)")
 
 
 def missing_for(
@@ -75,7 +75,7 @@ def _resolve(
 def _plan(base: Interpreter, kept: Collection[str], arguments: Sequence[str]) -> dict[str, str]:
     installed = base.distributions
     # uv is shown a copy of the metadata, so it cannot so much as lock the user's environment.
-    with tempfile.TemporaryDirectory() as copy:
+    with scratch_folder() as copy:
         for name in kept:
             info = Path(copy, f"{name.replace('-', '_')}-{installed[name].version}.dist-info")
             info.mkdir()

@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from uv import find_uv_bin
 from ..errors import HarnessError, Unavailable
 from ..inrank.ddp_inrank.starting.before_exec import die_with_parent
 from ..outcomes.secrets import Secrets
+from ..scratch import scratch_folder
 from .malicious import CONSTRAINTS
 from .sources import Sources, without_logins
 
@@ -23,8 +23,8 @@ _UNREACHABLE = re.compile(
 
 def pip_install(python: str, sources: Sources, *arguments: str, constraints: Sequence[str] = ()) -> str:
     """Returns uv's account of what it installed."""
-    with tempfile.TemporaryDirectory() as folder:
-        limits, bundle = Path(folder, "constraints.txt"), Path(folder, "authorities.pem")
+    with scratch_folder() as folder:
+        limits, bundle = folder / "constraints.txt", folder / "authorities.pem"
         limits.write_text("\n".join([*CONSTRAINTS, *constraints]))
         bundle.write_text(sources.authorities + "\n")
         env = {

@@ -1,4 +1,4 @@
-"""The temporary folder of a bisect or a scan. Run alone, this removes it once the controller has gone."""
+"""A temporary folder that even a kill does not leave behind. Run alone, this file is what removes it."""
 
 import os
 import shutil
@@ -15,7 +15,6 @@ _PATIENCE = 10.0
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """It holds copies of the user's files, so not even a kill may leave it behind."""
     folder = Path(tempfile.mkdtemp(prefix="ddp-repro-")).resolve()
     command = [sys.executable, "-I", "-S", __file__, str(folder)]
     quiet = subprocess.DEVNULL
