@@ -17,6 +17,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
+from ..observing import secrets
 from . import keeper, preload, program, staleness, wire
 from .stages import Stage, stages_of
 
@@ -136,6 +137,7 @@ class Node:
         with suppress(ConnectionError):
             wire.send(parent, branch.loaded)
         if stage.is_last:
+            secrets.tell(folder="")  # tells nobody, but compiles its patterns once for all ranks
             branch.keep_ranks()
         branch.route_requests()
 
