@@ -83,11 +83,13 @@ def test_stray_launcher_variables_are_dropped_and_given_ones_kept(ddp, script, m
         "SLURMD_NODENAME",
         "TORCHELASTIC_RUN_ID",
         "WORLD_SIZE",
+        "LT_CLI_USED",
+        "LT_DEVICES",
         "ORDINARY",
     ):
         monkeypatch.setenv(name, "7")
     show = script("import os; print(*sorted(name for name, value in os.environ.items() if value == '7'))")
-    assert ddp.run(show, env={"NODE_RANK": 7}).ranks[0].output == "NODE_RANK ORDINARY\n"
+    assert ddp.run(show, env={"NODE_RANK": 7}).ranks[0].output == "LT_DEVICES NODE_RANK ORDINARY\n"
 
 
 def test_arguments_reach_the_script_as_text(ddp, script):
