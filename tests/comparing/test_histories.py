@@ -174,6 +174,8 @@ def check_refusal(problem, history, question):
         assert (problem, round(first.loss)) == ("alike", round(last.loss))
     else:
         assert problem == "alike"
+        if question is PLAIN and first.shows != "passed" and not first.is_flaky:
+            assert "passed" not in [release.shows for release in history]
         assert first.shows == last.shows or (
             question.symptom and "got" in first.shows and "got" in last.shows
         )
@@ -201,6 +203,12 @@ def test_a_failure_that_goes_and_returns_is_not_laid_on_a_companion():
     finding, *_ = answer(GOES_AND_RETURNS, PLAIN)
     found = [(each.before.label, each.after.label, each.companions_explain) for each in finding.boundaries]
     assert found == [("2", "3", False), ("6", "7", True), ("9", "10", False)]
+    assert finding.main is finding.boundaries[-1]
+
+
+def test_ends_that_fail_alike_do_not_hide_the_releases_that_pass():
+    finding, *_ = answer([*[Release("boom")] * 6, Release(), *[Release("boom")] * 2], PLAIN)
+    assert [(each.before.label, each.after.label) for each in finding.boundaries] == [("5", "6"), ("6", "7")]
     assert finding.main is finding.boundaries[-1]
 
 

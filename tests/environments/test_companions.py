@@ -65,3 +65,9 @@ def test_a_companion_from_an_index_without_upload_times_is_installed(index, pyth
     index.publish("helper", 1)
     index.publish("toylib", 1, "import helper\ndef work(): pass", ["Requires-Dist: helper"], on("2022-01-01"))
     assert index.answer("run job.py --with toylib==1 --python", python)["status"] == "passed"
+
+
+def test_a_newer_pin_does_not_move_a_releases_day(index, history, python, script):
+    history("from metrics import old")
+    script("import colours, toylib")
+    assert index.answer(SCAN, python, "--with", "colours==3")["releases"][0]["needs"] == ["metrics<=2"]

@@ -191,8 +191,10 @@ def waits_for_a_managers_event(seconds):
     context = multiprocessing.get_context("fork")
     with context.Manager() as manager:
         event = manager.Event()
-        context.Process(target=lambda: (time.sleep(seconds), event.set())).start()
+        setter = context.Process(target=lambda: (time.sleep(seconds), event.set()))
+        setter.start()
         event.wait()
+        setter.join()  # it needs the manager until it has its reply
 
 
 @alone

@@ -94,7 +94,9 @@ def _rule_from_ends(evidence: Evidence, question: Question) -> Rule:
         for _ in range(_RUNS_TO_CALL_ENDS_ALIKE - 1):
             evidence.check_again(positions, rule)
         if not rule.for_every_change(evidence.wording()).differ(*ends):
-            raise _alike(evidence)
+            if question.installs_are_large or not rule.differ(ends[0], Step("", PASSED)):
+                raise _alike(evidence)
+            evidence.try_all()  # the failure may have gone and returned
     return rule
 
 
@@ -109,11 +111,11 @@ def _numbers(evidence: Evidence, index: int) -> list[float]:
 def _alike(evidence: Evidence) -> NoAnswer:
     first, last = evidence.steps[0], evidence.steps[evidence.count - 1]
     each = f"{first.label} {first.words}; {last.label} {last.words}"
-    return NoAnswer(
-        "alike",
-        f"{first.label} and {last.label} behave alike: {last.words if first.words == last.words else each}. "
-        "`scan` shows a change that came and went, and --compare or --check one without an error",
-    )
+    words = last.words if first.words == last.words else each
+    advice = "`scan` shows a change that came and went, and --compare or --check one without an error"
+    if len(evidence.steps) == evidence.count and all(s.behaviour != PASSED for s in evidence.steps.values()):
+        advice = "Every release was run, and none passed"
+    return NoAnswer("alike", f"{first.label} and {last.label} behave alike: {words.rstrip('.')}. {advice}")
 
 
 def _main_gap(evidence: Evidence, rule: Rule) -> Gap:

@@ -9,7 +9,6 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,11 +20,12 @@ from packaging.version import Version
 
 from ..errors import UsageError
 from ..inrank.ddp_inrank.starting.before_exec import die_with_parent
+from ..scratch import scratch_folder
 from . import cache, releases
 from .compatibility import PYTHON, unstated_needs
 from .interpreter import Distribution
 from .needs import Need
-from .provision import Provision
+from .provision import Provision, day_for
 from .uv_settings import sources_of
 
 _MOST_ROUNDS = 8
@@ -134,7 +134,8 @@ class _Search:
 
     def _version_of_the_day(self, companion: Distribution) -> str | None:
         """Where that has no build for this Python, or the index gives no dates, the oldest that will do."""
-        base, day = self._provision.base, self._provision.as_of
+        base = self._provision.base
+        day = day_for(pin for pin in self._provision.pins if pin.name == self._package.name)
         allowed = self._requirements().get(companion.name, SpecifierSet())
         try:
             listed = releases.between(companion.name, None, None, base.users_python)
@@ -159,7 +160,7 @@ class _Search:
 
 def _import_error(provision: Provision, module: str) -> str:
     path = [*provision.import_path, *filter(None, [os.environ.get("PYTHONPATH")])]
-    with tempfile.TemporaryDirectory() as empty:
+    with scratch_folder() as empty:
         done = subprocess.run(
             [provision.base.python, "-B", "-c", f"import {module}"],
             env={**os.environ, "PYTHONPATH": os.pathsep.join(path)},

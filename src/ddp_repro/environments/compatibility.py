@@ -8,6 +8,8 @@ from packaging.specifiers import SpecifierSet
 
 LIGHTNING = ("lightning", "pytorch-lightning", "lightning-fabric")
 BUILT_ON_TORCH = (*LIGHTNING, "torchmetrics", "torchvision", "torchaudio", "torchtext")
+IN_STEP_WITH_LIGHTNING = "lightning-cloud"
+"""Up to 2.0, `lightning` imports this client, and almost each release asks for a newer one."""
 PYTHON = "python"
 
 

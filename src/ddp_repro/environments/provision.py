@@ -1,6 +1,6 @@
 """From pins to an interpreter that imports them, changing as little else as it can."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
@@ -11,7 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from ..errors import Unavailable, UsageError
 from ..outcomes.model import Change
 from . import layers, releases
-from .compatibility import BUILT_ON_TORCH, LIGHTNING, PYTHON, unstated_needs
+from .compatibility import BUILT_ON_TORCH, IN_STEP_WITH_LIGHTNING, LIGHTNING, PYTHON, unstated_needs
 from .flavours import FLAVOURED, flavour_of, say_once_that_flavour_differs, wanted_flavour
 from .interpreter import Interpreter, inspect_python
 from .needs import Need, broken_dependents, is_met, unmet_needs
@@ -29,7 +29,7 @@ class Provision:
     pins: tuple[Release, ...] = ()
     path: tuple[str, ...] = ()
     late_path: tuple[str, ...] = ()
-    """Ahead of `path`: Lightning itself, which a warm server imports last."""
+    """Ahead of `path`: Lightning itself and its client, which a warm server imports last."""
 
     @cached_property
     def interpreter(self) -> Interpreter:
@@ -56,18 +56,29 @@ class Provision:
         return tuple(Change(name, before.get(name), now[name]) for name in names)
 
     def meeting(
-        self, requirements: Sequence[str], dated: bool = True, undated: Collection[str] = ()
+        self,
+        requirements: Sequence[str],
+        dated: bool = True,
+        undated: Collection[str] = (),
+        shared: bool = False,
     ) -> "Provision":
-        """This, and a layer with whatever the requirements lack."""
+        """This, and a layer with whatever the requirements lack. A `shared` one also suits neighbouring releases."""
         own = {pin.name: Requirement(pin.pin) for pin in self.pins}
-        as_of = self.as_of if dated else None
-        missing = missing_for(self.interpreter, requirements, as_of, [*own, *undated]) if requirements else []
+        as_of = day_for(self.pins) if dated else None
+        missing = (
+            missing_for(self.interpreter, requirements, as_of, [*own, *undated], shared)
+            if requirements
+            else []
+        )
         for name, version in (pin.split("==") for pin in missing):
             if name in own and not is_met(own[name], version):
                 raise Unavailable(f"the pins cannot all hold: another of them needs {name}=={version}")
-        if not missing:
-            return self
-        provision = replace(self, path=(layers.layer(self.base, missing), *self.path))
+        late = [pin for pin in missing if shared and pin.startswith(f"{IN_STEP_WITH_LIGHTNING}==")]
+        provision = self
+        if late:
+            provision = replace(provision, late_path=(*self.late_path, layers.layer(self.base, late)))
+        if early := [pin for pin in missing if pin not in late]:
+            provision = replace(provision, path=(layers.layer(self.base, early), *self.path))
         _tell_lost_flavours(provision)
         return provision
 
@@ -82,10 +93,11 @@ class Provision:
         watched = {*(pin.name for pin in self.pins), *(need.name for need in self.needs if need.installed)}
         return {name: installed[name].modules[0] for name in watched & installed.keys()}
 
-    @property
-    def as_of(self) -> date | None:
-        days = [pin.day for pin in self.pins if pin.day]
-        return max(days) + _DAYS_AFTER_RELEASE if days else None
+
+def day_for(pins: Iterable[Release]) -> date | None:
+    """What these releases were made to work with had been published by this day."""
+    days = [pin.day for pin in pins if pin.day]
+    return max(days) + _DAYS_AFTER_RELEASE if days else None
 
 
 def _tell_lost_flavours(provision: Provision) -> None:
@@ -142,7 +154,9 @@ def provide(
         provision = replace(provision, late_path=(layers.layer(provision.base, late),))
     lacking = any(not (need.optional or need.too_new) for need in provision.needs)
     if wanted or lacking or len(late) < len(swapped):
-        provision = provision.meeting([*(pin.pin for pin in pins), *wanted], undated=undated)
+        # Releases of Lightning that share their companions also share a warm server's imports.
+        shared = not wanted and len(late) == len(swapped)
+        provision = provision.meeting([*(pin.pin for pin in pins), *wanted], undated=undated, shared=shared)
     return _with_dependents(provision)
 
 

@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from ..errors import Unavailable
 from ..scratch import scratch_folder
 from . import cache, releases, uv
+from .compatibility import IN_STEP_WITH_LIGHTNING
 from .flavours import FLAVOURED, nearest_build, wanted_flavour
 from .interpreter import Interpreter, inspect_python
 from .layers import BESIDE_TORCH
@@ -21,12 +22,19 @@ _WITHOUT_DATE = re.compile(r"([\w.-]+)(?:[=<>!~]=?\S+|`)? (?:(?:has|have) no pub
 
 
 def missing_for(
-    base: Interpreter, requirements: Sequence[str], as_of: date | None, undated: Collection[str] = ()
+    base: Interpreter,
+    requirements: Sequence[str],
+    as_of: date | None,
+    undated: Collection[str] = (),
+    shared: bool = False,
 ) -> list[str]:
-    """What is installed stays wherever it can. The rest is of the day `as_of`, but for the `undated`."""
+    """What is installed stays wherever it can. The rest is of the day `as_of`, but for the `undated`.
+
+    If `shared`, an earlier, round day is preferred, so that neighbouring releases get the same pins.
+    """
     users = inspect_python(base.users_python).versions
     asked = [Requirement(text) for text in requirements]
-    question = [base.minor_version, base.versions, sorted(requirements), str(as_of), sorted(undated)]
+    question = [base.minor_version, base.versions, sorted(requirements), str(as_of), sorted(undated), shared]
     key = [
         "resolution",
         *question,
@@ -38,7 +46,14 @@ def missing_for(
     # A requirement that names its newest version needs no date.
     capped = {each.name for each in asked if any(bound.operator in ("==", "<=") for bound in each.specifier)}
     undated, builds = {*undated, *capped}, list[str]()
-    found = _resolve(base, requirements, as_of, undated)
+    found = None
+    for day in _round_days_before(as_of) if shared and as_of else ():
+        with suppress(Unavailable):
+            own_day = f"--exclude-newer-package={IN_STEP_WITH_LIGHTNING}={as_of}T00:00:00Z"
+            found = _resolve(base, [*requirements, own_day], day, undated)
+            break
+    if found is None or found.keys() & FLAVOURED:
+        found = _resolve(base, requirements, as_of, undated)
     for name in FLAVOURED:
         if name in found and not any(each.name == name and "+" in str(each.specifier) for each in asked):
             torch = found.get("torch", base.versions.get("torch"))
@@ -52,6 +67,11 @@ def missing_for(
     pins = [f"{name}=={found[name]}" for name in names]
     cache.remember(key, pins)
     return pins
+
+
+def _round_days_before(day: date) -> list[date]:
+    """The first of its half-year, of its quarter and of its month."""
+    return sorted({date(day.year, day.month - (day.month - 1) % months, 1) for months in (6, 3, 1)})
 
 
 def _resolve(

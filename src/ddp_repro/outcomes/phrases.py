@@ -38,5 +38,6 @@ def _and_more(count: int) -> str:
 def first_line(kind: str, message: str) -> str:
     lines = without_control_codes(message).strip().split("\n")
     kind = without_control_codes(kind)
-    line = lines[-1 if kind.startswith("RayTaskError") else 0]  # Ray quotes the worker's whole traceback
+    # Ray quotes the worker's whole traceback.
+    line = lines[-1 if kind.startswith("RayTaskError") else 0].rstrip()
     return f"{kind}: {line[:200]}{'...' if line[200:] else ''}" if line else kind

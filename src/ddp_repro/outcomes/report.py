@@ -166,9 +166,8 @@ def _outputs(ranks: Iterable[Rank], prefix: str, last: int | None) -> Iterator[s
 
 
 def _setting(outcome: Outcome) -> str:
-    groups = sorted(
-        {f"{rank.backend}, world size {rank.world_size}" for rank in outcome.ranks if rank.world_size}
-    )
+    joined = (rank for rank in outcome.ranks if rank.backend and rank.world_size)
+    groups = sorted({f"{rank.backend}, world size {rank.world_size}" for rank in joined})
     versions = ", ".join(f"{name} {version}" for name, version in outcome.versions.items())
     on_cluster = any(rank.node for rank in (*outcome.ranks, *outcome.launchers))
     start = "" if on_cluster else "warm start" if outcome.warm else "cold start"

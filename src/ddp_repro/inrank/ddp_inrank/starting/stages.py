@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any, NamedTuple
 
 from .. import LIGHTNING_PACKAGES
@@ -9,6 +10,7 @@ from . import program
 
 _LIGHTNING = {name.partition(".")[0] for name in LIGHTNING_PACKAGES}
 _IMPORTED_BY_LIGHTNING = ["fsspec", "rich.progress", "torchmetrics", "yaml"]
+_IMPORTED_BY_ITS_APPS = ["fastapi", "requests"]
 
 
 class Stage(NamedTuple):
@@ -28,7 +30,10 @@ def stages_of(request: dict[str, Any]) -> list[Stage]:
     if not late:
         return [Stage(libraries, [], path, is_last=True)]
     early = [name for name in libraries if name not in late]
+    # Only the releases that always import their app framework are given its client.
+    has_apps = "lightning" in late and any(os.path.isdir(f"{entry}/lightning_cloud") for entry in late_path)
+    likely = [*_IMPORTED_BY_LIGHTNING, *(_IMPORTED_BY_ITS_APPS if has_apps else ())]
     return [
-        Stage(early, _IMPORTED_BY_LIGHTNING, path, is_last=False),
+        Stage(early, likely, path, is_last=False),
         Stage(late, [], late_path, is_last=True),
     ]
