@@ -108,7 +108,8 @@ def _tell_change(package: str, boundary: Boundary, is_main: bool) -> list[str]:
             each = (f"{'an older' if need.too_new else 'a newer'} {need.name}" for need in step.needs)
             wanted = " and ".join(dict.fromkeys(each))
             lines.append(f"{step.label} needs {wanted}: {'; '.join(map(str, step.needs))}.")
-            lines.append(f"  with yours it {step.without_needs.words}")
+            verb = "is " if step.without_needs.status == "untestable" else ""
+            lines.append(f"  with yours it {verb}{step.without_needs.words}")
     if boundary.only_needs_differ:
         lines.append("With the companions that each asks for, these two behave alike.")
     elif boundary.companions_explain:
