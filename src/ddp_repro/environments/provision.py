@@ -62,7 +62,7 @@ class Provision:
         undated: Collection[str] = (),
         shared: bool = False,
     ) -> "Provision":
-        """This, and a layer with whatever the requirements lack. A `shared` one also suits neighbouring releases."""
+        """This, and a layer with what the requirements lack. If `shared`, nearby releases get it too."""
         own = {pin.name: Requirement(pin.pin) for pin in self.pins}
         as_of = day_for(self.pins) if dated else None
         missing = (
