@@ -11,13 +11,13 @@ from queue import SimpleQueue
 from ..environments.provision import Provision
 from ..environments.releases import Release
 from ..launching.servers import MOST_SERVERS
+from ..launching.warm import USUAL_RANKS
 from .evidence import Request
 from .step import Step
 from .stepper import Candidate, Stepper
 
 _INSTALLED_AHEAD = 2
 _MOST_JOBS = 8
-_USUAL_RANKS = 2
 _COMPETED = re.compile(
     r"already in use|EADDRINUSE|out of memory|SIGKILL|timed out|timeout|\block", re.IGNORECASE
 )
@@ -40,7 +40,7 @@ class Scheduler:
         self._question, self._subject = stepper.question, stepper.subject
         self._installer, self._runners = ThreadPoolExecutor(1), ThreadPoolExecutor(_MOST_JOBS)
         self._provisions: dict[int, Future[Provision]] = {}
-        self._ranks = sum(self._subject.options.launcher_and_nodes(False)[1] or [_USUAL_RANKS])
+        self._ranks = sum(self._subject.options.launcher_and_nodes(False)[1] or [USUAL_RANKS])
         self._cores = len(os.sched_getaffinity(0))
 
     def run(self, requests: Sequence[Request], upcoming: Sequence[int] = ()) -> list[Step]:

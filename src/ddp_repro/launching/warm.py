@@ -13,7 +13,7 @@ from .preloads import preloadable
 from .servers import Server, Servers
 from .variables import job_environment
 
-_USUAL_RANKS = 2
+USUAL_RANKS = 2
 
 
 @dataclass
@@ -78,5 +78,5 @@ def warm_start(job: Job, servers: Servers | None, next_job: Job | None) -> WarmS
     ahead = {"libraries": libraries, "late_path": [*job.late_path], "assigned": assigned_variables(job, env)}
     start = WarmStart(servers, job, env, ahead, target, next_job)
     # All at once, so that they import side by side, also for the ranks that Lightning will start.
-    start.reserve(sum(job.nodes) if job.nodes else _USUAL_RANKS)
+    start.reserve(sum(job.nodes) if job.nodes else USUAL_RANKS)
     return start

@@ -103,9 +103,8 @@ def _role(
 ) -> tuple[Role, frozenset[int]] | None:
     nobody, wait = frozenset[int](), thread.wait
     if helper := helper_role(thread):
-        return helper, moment.everyone if is_fork_server(
-            thread
-        ) else nobody  # it passes its children's exits on
+        # A fork server passes its children's exits on.
+        return helper, moment.everyone if is_fork_server(thread) else nobody
     if thread.id in process.creating:
         role = _role_in_rendezvous(thread, process, moment)
         return role and (role, moment.everyone)
