@@ -26,6 +26,8 @@ class Server:
     leased: bool = False
     stale: bool = False
     last_used: float = 0.0
+    added_by_launcher: dict[str, str] = field(default_factory=dict, repr=False)
+    """The variables by which its last rank differed from the process that started it."""
 
     def imports_torch_for(self, python: str, env: Mapping[str, str]) -> bool:
         return (self.python, self.env["PYTHONPATH"]) == (python, _path_for_torch(env))

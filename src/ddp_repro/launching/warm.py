@@ -1,7 +1,7 @@
 """One job's share of the warm servers."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,6 +59,17 @@ class WarmStart:
             return None
         next_env = {**request["env"], "PYTHONPATH": inside(self.job.namespace, env["PYTHONPATH"])}
         return {**request, "env": next_env, "late_path": list(self.next_job.late_path)}
+
+    def expected_ranks(self, request: dict[str, Any]) -> Iterator[tuple[Server, dict[str, Any]]]:
+        """The requests of the ranks that Lightning will start, so that their servers need not wait to import.
+
+        A wrong guess only costs time: a server reuses an import only for the variables that it read.
+        """
+        starts_one_process = self.job.launcher == "script" and len(self.job.nodes or ()) <= 1
+        if starts_one_process and any("lightning" in name for name in self.ahead["libraries"]):
+            for rank, server in enumerate(self._leased[1:], 1):
+                added = server.added_by_launcher or {"LOCAL_RANK": str(rank)}
+                yield server, {**request, "env": {**request["env"], **added}}
 
     def release(self) -> None:
         for server in self._leased:

@@ -106,6 +106,9 @@ class Keepers:
             wire.send(server.channel, request, [theirs.fileno(), *fds])
             if rehearsal := self._warm.rehearsal(server, request):
                 wire.send(server.channel, rehearsal)
+            for other, expected in () if kept.proxy else self._warm.expected_ranks(request):
+                wire.send(other.channel, expected)
+        server.added_by_launcher = dict(request["env"].items() - self._kept[0].request["env"].items())
         kept.server = server
         self._listen_to(kept, ours)
         return True

@@ -10,7 +10,7 @@ from . import program
 
 _LIGHTNING = {name.partition(".")[0] for name in LIGHTNING_PACKAGES}
 _IMPORTED_BY_LIGHTNING = ["fsspec", "rich.progress", "torchmetrics", "yaml"]
-_IMPORTED_BY_ITS_APPS = ["fastapi", "requests"]
+_IMPORTED_BY_ITS_APPS = ["aiohttp", "bs4", "fastapi", "omegaconf", "requests"]
 
 
 class Stage(NamedTuple):

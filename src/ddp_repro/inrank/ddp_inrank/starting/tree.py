@@ -58,6 +58,8 @@ class Node:
                     break
                 self._route(request, fds)
                 wire.close_all(fds)
+        for branch in self.branches:  # all at once, since each takes a while to give its memory back
+            branch.channel.close()
         for branch in list(self.branches):
             self._prune(branch)
         leave()
