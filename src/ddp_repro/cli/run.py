@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -22,7 +23,7 @@ def run(as_json: bool, **options: Any) -> int:
     from ..running.execute import execute
 
     subject = subject_of(**options)
-    outcome = execute(subject)
+    outcome = execute(subject, screen=sys.stderr if as_json else sys.stdout)
     return print_outcome(outcome, as_json, subject.verdict(outcome))
 
 
@@ -38,7 +39,7 @@ def print_outcome(outcome: Outcome, as_json: bool, verdict: Verdict | None = Non
         print_json({**outcome.as_json(), "matches": ids, "verdict": verdict and verdict.kind})
     else:
         told = (
-            report(outcome, whole_output=True),
+            report(outcome, with_output=False),
             "\n".join(tell_matches(matches)),
             verdict and f"verdict: {verdict}",
         )

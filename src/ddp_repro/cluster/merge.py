@@ -1,9 +1,14 @@
 """Turns the views of one job into one outcome."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 
+import msgspec
 from msgspec.structs import replace
 
+from ..errors import UsageError
+from ..history.divergence import with_divergence
+from ..history.model import History, unpack
 from ..outcomes.blame import find_cause
 from ..outcomes.model import Outcome, Rank, Status
 from ..outcomes.phrases import name_nodes, name_ranks
@@ -51,13 +56,16 @@ def merge(every_view: Sequence[View], now: float) -> Outcome:
     still = min((view.same_stacks_for for view in views if view.ended_by or not view.ended), default=0)
     if status in ("running", "timed_out") and still >= HEARTBEAT:
         notes.append(f"for the last {still:.0f} s, every look found each rank in the same place")
+    waits = [rank.since_collective for rank in ranks if rank.since_collective is not None]
+    if status in ("running", "timed_out") and min(waits, default=0.0) >= HEARTBEAT:
+        notes.append(f"no collective has started for {min(waits):.0f} s")
     if missing_nodes:
         notes.append(f"{name_nodes(missing_nodes)} never came: no watcher reports from there")
     if unseen and not never_met:
         notes.append(f"no watcher reports {name_ranks(unseen)}")
     if len(every_view) > len(views):
         notes.append(f"left out: {len(every_view) - len(views)} of the views, from earlier jobs")
-    return PrintableOutcome(
+    outcome = PrintableOutcome(
         status=status,
         seconds=round(max(map(end_of, views)) - start, 3),
         cause=cause,
@@ -68,6 +76,25 @@ def merge(every_view: Sequence[View], now: float) -> Outcome:
         still_for=round(still, 1),
         notes=tuple(notes),
     )
+    return outcome if status == "passed" else with_divergence(outcome, _histories(views), _spread(views))
+
+
+def _histories(views: Sequence[View]) -> dict[int, History]:
+    packed = [(rank, each) for view in views for rank, each in view.histories.items()]
+    if len(dict(packed)) < len(packed):  # two nodes claim one rank
+        return {}
+    try:
+        unpacked = {each: unpack(each) for each in {each for _, each in packed}}
+    except (zlib.error, msgspec.DecodeError) as error:
+        raise UsageError(f"a view has a malformed history ({error})") from None
+    return {rank: unpacked[each] for rank, each in packed}
+
+
+def _spread(views: Sequence[View]) -> float:
+    """How many seconds apart the views of ranks that still ran may have been taken."""
+    times = [end_of(view) for view in views if not view.ended]
+    least = 0.0 if len(times) < 2 or on_one_machine(views) else HEARTBEAT
+    return max(max(times, default=0.0) - min(times, default=0.0), least)
 
 
 def hung_for(views: Sequence[View], more_may_start: bool) -> float:

@@ -44,6 +44,8 @@ class View(Struct, frozen=True, kw_only=True):
     ended_by: str | None = None
     """A signal from outside, or --end-hung. The ranks are then as they were just before."""
     clock: Clock | None = None
+    histories: dict[int, bytes] = {}
+    """Packed, by rank."""
 
 
 class ViewFile:

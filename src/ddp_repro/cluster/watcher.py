@@ -15,15 +15,17 @@ import psutil
 from msgspec.structs import replace
 
 from ..errors import UsageError
+from ..history.model import pack
 from ..launching.launchers import Command
 from ..outcomes.model import Outcome, is_nccl
 from ..outcomes.secrets import Secrets
 from ..watching.conclusion import Ending, conclude
 from ..watching.detector import Detector
 from ..watching.failures import LONGEST_DEATH
+from ..watching.journals import note_progress, read_histories
 from ..watching.leftovers import collect_leftovers
 from ..watching.processes import Processes
-from ..watching.threads import look_at_threads
+from ..watching.threads import look_at_everyone
 from ..watching.tracker import Tracker
 from .attempts import latest_attempt, on_one_clock
 from .merge import END_HUNG, SHORTEST_HANG, hung_for
@@ -124,8 +126,8 @@ class Watcher:
             self._stuck = None
         if self._age >= self._next_stacks:
             self._next_stacks = self._age + _BETWEEN_STACKS
-            for process in processes.running():
-                look_at_threads(process, self._scratch.folder, patience=0.5)
+            look_at_everyone(processes, self._scratch.folder, patience=0.5)
+        note_progress(self._scratch.folder, processes)
         collect_leftovers(self._scratch.folder, processes, self._secrets)
         only_launches = self._place.is_torchrun or any(p.is_rank and not p.is_root for p in processes)
         command = Command([], {}, self._place.task or 0, is_rank=not only_launches)
@@ -169,10 +171,17 @@ class Watcher:
         gist = (statuses, stage, view.expected_ranks, view.joined_at, view.ended, view.ended_by)
         if gist != self._written or view.seconds >= self._next_write:
             self._written, self._next_write = gist, view.seconds + HEARTBEAT
-            error = self._file.write(view if stage else replace(view, stuck=None), self._age)
+            view = replace(view, stuck=view.stuck if stage else None, histories=self._histories(view))
+            error = self._file.write(view, self._age)
             if error and not self._complained:
                 self._complained = True
                 complain(f"cannot write to {self._shared} ({error.strerror})")
+
+    def _histories(self, view: View) -> dict[int, bytes]:
+        """After a signal the view is an earlier one, and so they are as they were then."""
+        until = self._started + (self._before_signal or view).seconds
+        histories = read_histories(self._scratch.folder, view.ranks, until, self._secrets)
+        return {rank: pack(history) for rank, history in histories.items()}
 
     def _end_if_hung(self, own: View, patience: float) -> None:
         if not own.stuck or own.stuck[1] - own.stuck[0] < patience or self._age < self._next_poll:

@@ -32,3 +32,5 @@ class Job:
     """Those of them that change from job to job, and so get a branch of their own in a warm server."""
     namespace: Namespace | None = None
     private_network: bool = False
+    is_patient: bool = False
+    """The timeout counts from the job's last progress, and not from its start."""

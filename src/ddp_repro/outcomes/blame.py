@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from .handlers import is_held_up
 from .model import Cause, Error, Rank
+from .stacks import is_in_collective
 
 LEFT_EARLY = "LeftEarly"
 _LOST_PEER = re.compile(
@@ -41,6 +42,17 @@ def root_of(error: Error) -> Error:
 def is_echo(error: Error) -> bool:
     """Also when the job wrapped it in an exception of its own."""
     return any(link.type in _RELAYED or _is_torchs(link, _LOST_PEER) for link in _chain(error))
+
+
+def follows_from_a_collective(error: Error) -> bool:
+    """Calls that do not fit show as torch's own errors, or as garbage that it cannot unpickle."""
+    return is_echo(error) or _only_waited(error) or any(map(_is_from_c10d, _chain(error)))
+
+
+def _is_from_c10d(error: Error) -> bool:
+    is_garbage = any(frame.function == "_tensor_to_object" for frame in error.stack)
+    is_too_large = is_in_collective(error.stack) and "allocate" in error.message
+    return is_garbage or is_too_large or bool(_TORCHS_WORDS.search(error.message))
 
 
 def find_cause(ranks: Sequence[Rank], launchers: Sequence[Rank], gave_up: bool) -> Cause | None:

@@ -1,11 +1,10 @@
 """Tells from the source whether an exception that a thread is handling is on its way out."""
 
 import ast
-import linecache
 from collections.abc import Sequence
-from functools import lru_cache
 
 from .model import Error, Stack
+from .syntax import nodes_of
 
 _NO_ERRORS = {"GeneratorExit", "StopIteration", "StopAsyncIteration"}
 
@@ -16,16 +15,8 @@ def is_held_up(error: Error, stack: Stack) -> bool:
         return False
     caught = error.stack[0]  # a traceback starts at the frame that it has reached
     lines = [frame.line for frame in stack if (frame.file, frame.function) == (caught.file, caught.function)]
-    blocks = _blocks("".join(linecache.getlines(caught.file)))
+    blocks = [node for node in nodes_of(caught.file) if isinstance(node, ast.Try | ast.With)]
     return any(_holds(block, caught.line, line) for line in lines for block in blocks)
-
-
-@lru_cache(maxsize=16)
-def _blocks(source: str) -> list[ast.Try | ast.With]:
-    try:
-        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Try | ast.With)]
-    except (SyntaxError, ValueError):  # written for a newer Python
-        return []
 
 
 def _holds(block: ast.Try | ast.With, raised_at: int, now_at: int) -> bool:

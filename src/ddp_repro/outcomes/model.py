@@ -15,7 +15,8 @@ Status = Literal["passed", "failed", "hung", "timed_out", "running"]
 
 _LIBRARY_FILE = re.compile(
     r"^<|/lib(64)?/python3\.\d+t?/(?!site-packages|dist-packages)"
-    r"|/ddp-repro-packages/|-packages/(torch|torchmetrics|lightning|pytorch_lightning|lightning_\w+|hydra|jsonargparse|_pytest)/"
+    r"|/ddp-repro-packages/|-packages/(torch|torchmetrics|lightning|pytorch_lightning|lightning_\w+"
+    r"|transformers|accelerate|hydra|jsonargparse|_pytest)/"
 )
 
 
@@ -67,6 +68,7 @@ class Rank(Struct, frozen=True, kw_only=True):
     status: Status
     node: str | None = None
     """On a cluster, its machine."""
+    pid: int | None = None
     world_size: int | None = None
     backend: str | None = None
     versions: dict[str, str] = {}
@@ -81,7 +83,18 @@ class Rank(Struct, frozen=True, kw_only=True):
     """When it failed or ended, from the start of the run."""
     stack: Stack = ()
     """Where it failed, or where it stood when the harness ended it."""
+    last_seen: Stack = ()
+    """Where it stood shortly before a signal killed it, if that left no stack."""
     other_threads: tuple[Stack, ...] = ()
+    workers: tuple[Stack, ...] = ()
+    """Where its DataLoader's busy workers stood, if it was waiting for a batch."""
+    steps: int = 0
+    batches: int = 0
+    collectives: int = 0
+    since_collective: float | None = None
+    """Seconds from the start of its last collective to its end, or to the last look at it."""
+    cut_short: Literal["epochs", "loop"] | None = None
+    """What `max_steps` ended."""
     held_up: Error | None = None
     """An exception that cannot get out, because a `finally`, `with` or `except` on its way is waiting."""
     left: Leaving | None = None
@@ -105,6 +118,49 @@ class Cause(Struct, frozen=True):
     stack: Stack = ()
 
 
+class Call(Struct, frozen=True, kw_only=True):
+    """What some ranks did at the point of a divergence."""
+
+    ranks: tuple[int, ...]
+    op: str | None
+    """None if they never called. `stack` is then where they were instead."""
+    shapes: tuple[tuple[int, ...], ...] = ()
+    dtype: str | None = None
+    root: int | None = None
+    """For `send` and `recv`, the other rank."""
+    group: tuple[int, ...] = ()
+    step: int | None = None
+    stack: Stack = ()
+    """For a metric, that of its `self.log`, also if the sync came later."""
+    metric: str | None = None
+    hook: str | None = None
+    thread: str | None = None
+    """None for the main thread."""
+    in_signal_handler: bool = False
+    handling: Error | None = None
+
+
+Kind = Literal[
+    "extra_call", "earlier_call", "skipped", "out_of_data", "left_loop", "arguments", "order", "threads",
+    "signal_handler", "exception", "different_calls", "late", "ended",
+]  # fmt: skip
+
+
+class Divergence(Struct, frozen=True, kw_only=True):
+    """The first call at which the ranks really differ."""
+
+    kind: Kind
+    calls: tuple[Call, ...]
+    """The likeliest to be at fault first."""
+    summary: str
+    explanation: str = ""
+    lines: Stack = ()
+    """The user's lines that decided it, such as an `if` or a `continue`."""
+    step: int | None = None
+    is_cause: bool = True
+    """False if the job failed with an error that may have nothing to do with it."""
+
+
 class Change(Struct, frozen=True):
     name: str
     was: str | None
@@ -116,6 +172,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     seconds: float
     cause: Cause | None = None
     """Every failed job has one. A job that did not end has one if a rank is to blame for that."""
+    divergence: Divergence | None = None
     ranks: tuple[Rank, ...] = ()
     launchers: tuple[Rank, ...] = ()
     """Processes that only started ranks: torchrun, or the parent of ddp_spawn."""

@@ -19,6 +19,10 @@ def name_ranks(numbers: Iterable[int]) -> str:
     return f"{'ranks' if len(ordered) > 1 else 'rank'} {', '.join(spans)}{_and_more(more)}"
 
 
+def count_of(number: int, one: str, many: str | None = None) -> str:
+    return f"{number:,} {one if number == 1 else many or f'{one}s'}"
+
+
 def name_nodes(names: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(names))
     return ", ".join(distinct[:_NODES]) + _and_more(len(distinct) - _NODES)

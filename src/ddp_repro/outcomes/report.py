@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from textwrap import indent
 
 from .model import Error, Outcome, Rank
-from .phrases import first_line, name_changes, name_nodes, name_ranks
-from .stacks import place_of, stack_lines
+from .parting import divergence_lines
+from .phrases import count_of, first_line, name_changes, name_nodes, name_ranks
+from .stacks import is_in_collective, place_of, stack_lines
 from .terminal import without_control_codes
 
 _OUTPUT_LINES = 15
@@ -26,11 +27,14 @@ class PrintableOutcome(Outcome, frozen=True):
 
 def headline(outcome: Outcome) -> str:
     start = f"{outcome.status} after {outcome.seconds:.1f} s"
+    if outcome.divergence and outcome.divergence.is_cause:
+        return f"{start}: {outcome.divergence.summary}"
     if cause := outcome.cause:
         who = "" if cause.rank is None else f"rank {cause.rank}: "
         return f"{start}: {who}{first_line(cause.type, cause.message)}"
     if outcome.status == "passed":
-        return f"{start} on {len(outcome.ranks)} {'rank' if len(outcome.ranks) == 1 else 'ranks'}"
+        cut = ", cut short" if any(rank.cut_short for rank in outcome.ranks) else ""
+        return f"{start} on {count_of(len(outcome.ranks), 'rank')}{cut}"
     if outcome.status == "hung":
         return f"{start}: no rank can go on"
     if outcome.status == "running":
@@ -38,26 +42,39 @@ def headline(outcome: Outcome) -> str:
     return f"{start}: the deadline came while the job might still have gone on"
 
 
-def report(outcome: Outcome, whole_output: bool = False) -> str:
-    """`whole_output` puts all the kept output first; otherwise its end follows where it may help."""
+def report(outcome: Outcome, with_output: bool = True) -> str:
+    """`with_output` adds the end of the ranks' output, where that may help."""
+    divergence = outcome.divergence
+    parting = list(_indented(divergence_lines(divergence, outcome.ranks))) if divergence else []
+    # That a rank which failed made no further call is no news.
+    is_aside = divergence and not divergence.is_cause and divergence.kind not in ("ended", "late")
     sections = [
-        *(_outputs(outcome.launchers, "launcher of ", None) if whole_output else ()),
-        *(_outputs(outcome.ranks, "", None) if whole_output else ()),
-        headline(outcome),
+        "\n".join([headline(outcome), *(parting if divergence and divergence.is_cause else ())]),
         *_groups(outcome.ranks, outcome, ""),
         *_groups(
             [one for one in outcome.launchers if _is_at_fault(one) or not outcome.ranks],
             outcome,
             "the launcher of ",
         ),
+        divergence and is_aside and "\n".join([f"Before that, {divergence.summary}", *parting]),
         outcome.missing and f"{name_ranks(outcome.missing)} never came{_why_missing(outcome)}",
         "\n".join(outcome.notes),
-        *(() if whole_output else _telling_outputs(outcome)),
+        _cut_short(outcome),
+        *(_telling_outputs(outcome) if with_output else ()),
         _setting(outcome),
         outcome.changes and f"also changed: {name_changes(outcome.changes)}",
         outcome.status != "passed" and "\n".join(outcome.unmet),
     ]
     return without_control_codes("\n\n".join(map(str, filter(None, sections))))
+
+
+def _cut_short(outcome: Outcome) -> str:
+    ways = {rank.cut_short for rank in outcome.ranks}
+    if "loop" in ways:
+        return (
+            "The job was cut short: max steps ended it inside its loop, so the code after that did not run."
+        )
+    return "The job was cut short: max steps ended its epochs early." if "epochs" in ways else ""
 
 
 def _why_missing(outcome: Outcome) -> str:
@@ -72,7 +89,7 @@ def _fold(ranks: Sequence[Rank], outcome: Outcome) -> list[list[Rank]]:
     groups = defaultdict(list)
     for rank in ranks:
         what = rank.error and (rank.error.type, None if rank.echo else _without_numbers(rank.error.message))
-        groups[rank.status, rank.echo, what, rank.stack, rank.held_up, rank.note].append(rank)
+        groups[rank.status, rank.echo, what, rank.stack, rank.last_seen, rank.held_up, rank.note].append(rank)
     first = outcome.cause.rank if outcome.cause else None
     ordered = [sorted(group, key=lambda rank: rank.rank != first) for group in groups.values()]
     # The odd one out is the likeliest to hold the others up.
@@ -108,24 +125,30 @@ def _group(ranks: Sequence[Rank], outcome: Outcome, prefix: str) -> str:
             return ""
         return f"{who} finished" + (f": {rank.note}" if rank.note else "")
     if rank.error and rank.echo:
-        return f"{who} then failed{_when(rank)}: {first_line(rank.error.type, rank.error.message)}"
+        failure = first_line(rank.error.type, rank.error.message)
+        return "\n".join([f"{who} then failed{_when(rank)}: {failure}", *_indented(_just_before(rank))])
     if rank.error:
         shown = f" (rank {rank.rank} is shown)" if many else ""
-        return f"{who} failed{_when(rank)}{shown}\n" + indent("\n".join(_error(rank.error)), "  ")
+        lines = [*_error(rank.error), *_just_before(rank)]
+        return "\n".join([f"{who} failed{_when(rank)}{shown}", *_indented(lines)])
     verb = {"hung": ("waits", "wait"), "running": ("is", "are")}.get(rank.status, ("was", "were"))[many]
     lines = [f"{who} {verb} {place_of(rank.stack)}" + (f": {rank.note}" if rank.note else "")]
     if rank.held_up:
         lines[:0] = [f"{who} raised an exception that cannot get out", *_indented(_error(rank.held_up))]
-    absent = {other.rank for other in outcome.ranks} - {each.rank for each in ranks}
-    if outcome.status == "hung" and absent:
-        lines.append(f"  {name_ranks(absent)} never came here")
     lines += _indented(stack_lines(rank.stack))
-    lines += (
-        f"  another thread is {place_of(stack)}"
-        for stack in rank.other_threads
-        if not all(frame.is_installed for frame in stack)
-    )
+    for stack in rank.other_threads:
+        if is_in_collective(stack) or not all(frame.is_installed for frame in stack):
+            lines.append(f"  another thread is {place_of(stack)}")
+            lines += _indented(_indented(stack_lines(stack) if is_in_collective(stack) else ()))
+    for stack in rank.workers[:1]:
+        lines += [f"  its worker is {place_of(stack)}", *_indented(_indented(stack_lines(stack)))]
     return "\n".join(lines)
+
+
+def _just_before(rank: Rank) -> Iterator[str]:
+    if rank.last_seen:
+        yield f"just before, it was {place_of(rank.last_seen)}"
+        yield from _indented(stack_lines(rank.last_seen))
 
 
 def _indented(lines: Iterable[str]) -> Iterator[str]:
@@ -150,19 +173,16 @@ def _telling_outputs(outcome: Outcome) -> Iterator[str]:
     any_at_fault = any(map(_is_at_fault, (*outcome.ranks, *outcome.launchers)))
     for ranks, prefix in ((leaders, ""), (outcome.launchers, "launcher of ")):
         telling = (rank for rank in ranks if _is_at_fault(rank) or not any_at_fault)
-        yield from _outputs(telling, prefix, _OUTPUT_LINES)
+        yield from _outputs(telling, prefix)
 
 
-def _outputs(ranks: Iterable[Rank], prefix: str, last: int | None) -> Iterator[str]:
+def _outputs(ranks: Iterable[Rank], prefix: str) -> Iterator[str]:
     for rank in ranks:
         # A progress bar redraws its line; only the last drawing is still news.
         lines = [line.rstrip("\r").rpartition("\r")[2] for line in rank.output.rstrip().split("\n")]
         if any(lines):
-            cut = last is not None and len(lines) > last
-            title = f"{'end of the ' if cut else ''}output of {prefix}rank {rank.rank}"
-            yield f"{title}\n" + indent(
-                "\n".join(lines[-last:] if last else lines), "  | ", lambda line: True
-            )
+            title = f"{'end of the ' if len(lines) > _OUTPUT_LINES else ''}output of {prefix}rank {rank.rank}"
+            yield f"{title}\n" + indent("\n".join(lines[-_OUTPUT_LINES:]), "  | ", lambda line: True)
 
 
 def _setting(outcome: Outcome) -> str:

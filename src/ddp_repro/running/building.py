@@ -9,7 +9,7 @@ from ..environments.gpus import gpu_shortage
 from ..environments.interpreter import find_python
 from ..environments.provision import Provision
 from ..errors import TooFewGPUs, UsageError
-from ..inrank.ddp_inrank import SHARED_GPU
+from ..inrank.ddp_inrank import MAX_STEPS, SHARED_GPU
 from ..launching.calls import prepare_call
 from ..launching.job import Job, Target
 from ..launching.namespace import Namespace
@@ -32,6 +32,8 @@ class Placement:
     namespace: Namespace | None = None
     """Each process of the job enters it, also a warm one."""
     private_network: bool = False
+    is_patient: bool = False
+    """Whether progress renews the default deadline."""
 
 
 IN_PLACE = Placement()
@@ -66,14 +68,16 @@ def make_job(
     provided = provision.import_path if provision else ()
     untouched = {"PYTHONDONTWRITEBYTECODE": "1"} if provision else {}  # the user's environment stays as it is
     shared = {SHARED_GPU: "1"} if options.share_gpu else {}
+    capped = {MAX_STEPS: options.max_steps} if options.max_steps else {}
     return Job(
         program=program,
         args=() if call else tuple(map(_command_text, options.args)),
         call=call,
         launcher=launcher,
         nodes=nodes,
-        env=_variables({**untouched, **shared, **placement.env, **(options.env or {})}),
+        env=_variables({**untouched, **shared, **capped, **placement.env, **(options.env or {})}),
         timeout=options.timeout or DEFAULT_TIMEOUT,
+        is_patient=placement.is_patient and options.timeout is None,
         python=python,
         cwd=folder,
         packages=modules or {},

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
+from typing import TextIO
 
 import msgspec
 from packaging.version import Version
@@ -29,11 +30,12 @@ def execute(
     end_by: float = math.inf,
     interrupted: Event | None = None,
     next_step: tuple[Provision, Placement] | None = None,
+    screen: TextIO | None = None,
 ) -> Outcome:
     """With no `provision`, the subject's own pins are provided.
 
     Ranks start warm if there are `servers`, which meanwhile import for `next_step`.
-    `end_by` is a monotonic time that cuts the deadline short.
+    `end_by` is a monotonic time that cuts the deadline short. The job's output goes to `screen` as it comes.
     """
     provision = provision or subject.provide_for_one_run()
     with ExitStack() as stack:
@@ -44,7 +46,7 @@ def execute(
         if servers and next_step:
             with suppress(Unavailable):
                 next_job = subject.job(*next_step)
-        outcome = run(job, servers, end_by, interrupted, next_job)
+        outcome = run(job, servers, end_by, interrupted, next_job, screen)
     if provision is None:
         return outcome
     unmet = tuple(str(need) for need in provision.needs if need.optional and need.name in outcome.versions)

@@ -51,7 +51,12 @@ class JobOptions:
     env: Mapping[str, object] | None = option(
         None, "--env K=V", "Set a variable in the job; repeatable.", _parse_variable, dict
     )
-    timeout: float | None = option(None, "--timeout S", "Deadline in seconds: 300, or 180 for a bug.", float)
+    timeout: float | None = option(
+        None, "--timeout S", "A total deadline in seconds. By default: 300 s without progress.", float
+    )
+    max_steps: int | None = option(
+        None, "--max-steps N", "End each epoch, or a plain loop, after N optimizer steps.", int
+    )
     backend: str | None = option("gloo", "--backend gloo|nccl", "For bugs: nccl runs the --gpu form.")
     share_gpu: bool = option(False, "--share-gpu", "Put every rank on the first GPU.")
     python: str | os.PathLike[str] | None = option(
@@ -71,6 +76,8 @@ class JobOptions:
         timeout = self.timeout
         if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
             raise UsageError(f"bad timeout {timeout!r}: give a number of seconds above 0")
+        if self.max_steps is not None and not (type(self.max_steps) is int and self.max_steps > 0):
+            raise UsageError(f"bad max steps {self.max_steps!r}: give a whole number, 1 or more")
         if self.ranks is not None and self.nodes is not None:
             raise UsageError("give ranks or nodes, not both")
         if self.ranks is not None or self.nodes is not None:

@@ -3,11 +3,16 @@
 import math
 import os
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from threading import Event
+from typing import TextIO
+
+from msgspec.structs import replace
 
 from ..errors import HarnessError
+from ..history.divergence import with_divergence
 from ..inrank.ddp_inrank import INTACT, WARM_TARGET
 from ..inrank.ddp_inrank.starting.handover import describe
 from ..launching.folder import reserved_port, run_folder
@@ -20,10 +25,15 @@ from ..launching.warm import WarmStart, warm_start
 from ..outcomes.model import Outcome
 from ..outcomes.secrets import Secrets
 from ..watching.conclusion import conclude
+from ..watching.journals import note_progress, read_histories
 from ..watching.leftovers import collect_leftovers, remove_scratch
+from ..watching.numbering import number_ranks
 from ..watching.processes import Processes
 from .keepers import Keepers
+from .output import LiveOutput
 from .watch import Watch
+
+_NO_PROGRESS = "For {:.0f} s there was no step, batch, collective or output. --timeout sets another deadline."
 
 
 def run(
@@ -32,6 +42,7 @@ def run(
     end_by: float = math.inf,
     interrupted: Event | None = None,
     next_job: Job | None = None,
+    screen: TextIO | None = None,
 ) -> Outcome:
     started = time.monotonic()
     with (
@@ -40,6 +51,13 @@ def run(
     ):
         commands = plan(job, port, folder)
         processes = Processes(len(commands))
+        secrets = Secrets([*os.environ.items(), *job.env.items()], job.args)
+        output = screen and LiveOutput(screen, folder, secrets)
+
+        def show_output(is_last: bool = False) -> None:
+            if output:
+                output.show(_labels(processes, commands), is_last)
+
         with ExitStack() as running:
             if warm := warm_start(job, servers, next_job):
                 running.callback(warm.release)
@@ -47,13 +65,25 @@ def run(
             if not job.namespace:  # or those folders go with it
                 running.callback(remove_scratch, processes)
             running.callback(keepers.end)
+            running.callback(show_output, is_last=True)  # what ranks say as they are killed would mislead
             for index, command in enumerate(commands):
                 keepers.start(index, _request(job, command, index, folder, warm))
-            ending = Watch(job, folder, processes, keepers, end_by).until_the_end(interrupted)
+            ending = Watch(job, folder, processes, keepers, end_by).until_the_end(interrupted, show_output)
+            note_progress(folder, processes)
         if not (folder / INTACT).exists():
             raise HarnessError(f"part of the run was not recorded: {folder.parent} is full, or was emptied")
-        collect_leftovers(folder, processes, Secrets([*os.environ.items(), *job.env.items()], job.args))
-    return conclude(processes, commands, job.nodes, ending, started)
+        collect_leftovers(folder, processes, secrets)
+        outcome = conclude(processes, commands, job.nodes, ending, started)
+        if outcome.status == "timed_out" and job.is_patient:
+            outcome = replace(outcome, notes=(_NO_PROGRESS.format(job.timeout),))
+        if outcome.status == "passed":
+            return outcome
+        return with_divergence(outcome, read_histories(folder, outcome.ranks, ending.time, secrets))
+
+
+def _labels(processes: Processes, commands: Sequence[Command]) -> dict[int, str]:
+    numbers, launching = number_ranks(processes.followed(), commands)
+    return {each.pid: "launcher" if each in launching else f"rank {numbers[each]}" for each in numbers}
 
 
 def _request(

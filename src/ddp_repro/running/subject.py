@@ -37,6 +37,8 @@ class Subject:
     pins: Sequence[Release] = ()
     """The releases that `options.pins` name."""
     trial: Trial | None = None
+    is_patient: bool = False
+    """Someone's own job on the command line may take as long as it makes progress."""
 
     @functools.cached_property
     def interpreter(self) -> Interpreter:
@@ -72,6 +74,7 @@ class Subject:
             if obstacle := self.trial.obstacle(provision.interpreter if provision else self.interpreter):
                 raise Unavailable(f"{self.trial.bug.id} cannot run here: it {obstacle}")
             placement = replace(placement, private_network=self.trial.bug.record.private_network)
+        placement = replace(placement, is_patient=self.is_patient)
         return make_job(self.target, self.options, placement, provision, self.watched_modules(provision))
 
     def watched_modules(self, provision: Provision | None) -> dict[str, str]:
@@ -120,7 +123,7 @@ def named_on_command_line(target: str, options: JobOptions, case: str | None) ->
         if case:
             raise UsageError(f"--case is for bugs, and {target} has no record")
         make_job(target, options)  # a wrong call is told before any release is listed
-        return own_program(target, options)
+        return replace(own_program(target, options), is_patient=True)
     gpu = options.backend == "nccl" or "--gpu" in options.args
     if options.share_gpu and not gpu:
         raise UsageError("--share-gpu is for a bug's nccl form: add --backend nccl")

@@ -92,10 +92,14 @@ class _Telling(NamedTuple):
         )
         handling = None if error or done else process.handling
         held_up = handling if handling and is_held_up(handling, stack) else None
-        signalled = process.signalled
+        signalled, progress = process.signalled, process.progress
+        last_moment = min(when or self.ending.time, self.ending.time)
+        was_killed = error and not stack and (code or 0) < 0
+        called_at = progress.last_collective_at
         return Rank(
             rank=number,
             status="failed" if error else "passed" if done else _unfinished(self.ending),
+            pid=process.pid,
             world_size=max((each.world_size for each in processes if each.world_size), default=None),
             backend=process.backend,
             versions=process.versions,
@@ -106,7 +110,14 @@ class _Telling(NamedTuple):
             killed_by=signalled.frame if signalled and code == -signalled.number else None,
             seconds=None if when is None else round(when - self.started, 4),
             stack=stack,
+            last_seen=process.last_seen if was_killed and process.last_seen_at > (called_at or 0.0) else (),
             other_threads=tuple(filter(None, others)),
+            workers=() if error or done else process.workers,
+            steps=sum(each.progress.steps for each in processes),
+            batches=sum(each.progress.batches for each in processes),
+            collectives=sum(each.progress.collectives for each in processes),
+            since_collective=None if called_at is None else round(max(last_moment - called_at, 0.0), 3),
+            cut_short=next((each.cut_short for each in processes if each.cut_short), None),
             held_up=held_up,
             left=None if error else self._leaving(process),
             note="; ".join(_notes(process, None if held_up else handling)) or None,

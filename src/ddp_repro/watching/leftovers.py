@@ -13,6 +13,7 @@ from ..inrank.ddp_inrank import IMPORT_ROOT, NATIVE_DUMP, OUTPUT, VALUE
 from ..launching.folder import discard_range
 from ..outcomes.model import Error, Frame, Stack
 from ..outcomes.secrets import Secrets
+from .process import Process
 from .processes import Processes
 
 KEPT_BYTES = 64 * 1024
@@ -37,6 +38,12 @@ def trim_outputs(folder: Path, processes: Processes) -> None:
             status = path.stat()
             if status.st_blocks * 512 > _TRIM_FROM:
                 discard_range(path, KEPT_BYTES + _MARGIN, status.st_size - KEPT_BYTES - _MARGIN)
+
+
+def output_bytes(folder: Path, process: Process) -> int:
+    with suppress(OSError):
+        return (folder / OUTPUT.format(process.pid)).stat().st_size
+    return 0
 
 
 def collect_leftovers(folder: Path, processes: Processes, secrets: Secrets) -> None:

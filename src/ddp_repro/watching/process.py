@@ -1,7 +1,7 @@
 """All that is known about one process of a job."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..outcomes.model import Error, Frame, Stack
 from .events import Arrival, Event, Python, Thread
@@ -21,6 +21,13 @@ class Signalling(NamedTuple):
     sender: int
     frame: Frame
     first_at: float
+
+
+class Progress(NamedTuple):
+    steps: int = 0
+    batches: int = 0
+    collectives: int = 0
+    last_collective_at: float | None = None
 
 
 @dataclass(eq=False)
@@ -70,6 +77,12 @@ class Process:
     listener: int | None = None
     threads: tuple[Thread, ...] = ()
     """As last seen, the main one first."""
+    last_seen: Stack = ()
+    """Of the main thread, at the last look that found it."""
+    last_seen_at: float = 0.0
+    workers: tuple[Stack, ...] = ()
+    progress: Progress = field(default_factory=Progress)
+    cut_short: Literal["epochs", "loop"] | None = None
     handling: Error | None = None
     handles_signals: bool = False
     """It has set an alarm, or a handler that is not torch's or Lightning's."""
@@ -136,6 +149,8 @@ class Process:
                 self.may_restart, self.started_at = event.may_restart, self.started_at or event.time
             case "calling":
                 self.calls = True
+            case "cut_short":
+                self.cut_short = "epochs" if event.to_the_end else "loop"
             case "returned":
                 self.returned = True
             case "handles_signals":

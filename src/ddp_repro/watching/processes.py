@@ -35,6 +35,13 @@ class Processes:
     def is_python(self, pid: int) -> bool:
         return pid in self._by_pid and self._by_pid[pid].is_python
 
+    def workers_of(self, process: Process) -> list[Process]:
+        """Those of its DataLoaders."""
+        children = (
+            each for each in self._by_pid.values() if each.parent is process and each.ended_at is None
+        )
+        return [child for child in children if child.task and child.task.function == "_worker_loop"]
+
     def running_ranks(self) -> list[Process]:
         return [process for process in self if process.ended_at is None]
 

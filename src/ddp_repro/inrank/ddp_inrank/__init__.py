@@ -15,6 +15,7 @@ NEW_RANK = "DDP_REPRO_NEW_RANK"
 PACKAGES = "DDP_REPRO_PACKAGES"
 WARM_TARGET = "DDP_REPRO_WARM_TARGET"
 SHARED_GPU = "DDP_REPRO_SHARED_GPU"
+MAX_STEPS = "DDP_REPRO_MAX_STEPS"
 WATCHED = "DDP_REPRO_WATCHED"
 UNREADABLE = "DDP_REPRO_UNREADABLE"
 """Set where the controller may not read the job's memory."""
@@ -23,7 +24,8 @@ READABLE_PYTHONS = range(8, 16)
 """The minor versions whose stacks the controller can read from outside."""
 
 FABRIC_PACKAGES = ("lightning.fabric", "lightning_fabric", "lightning.lite", "lightning_lite")
-LIGHTNING_PACKAGES = ("lightning.pytorch", "pytorch_lightning", *FABRIC_PACKAGES)
+TRAINER_PACKAGES = ("lightning.pytorch", "pytorch_lightning")
+LIGHTNING_PACKAGES = (*TRAINER_PACKAGES, *FABRIC_PACKAGES)
 
 LAYER = "ddp-repro-packages"
 """The name of each folder of pinned packages."""
@@ -39,4 +41,6 @@ THREADS = "{}.threads"
 NATIVE_DUMP = "{}.dump"
 EXIT_CODE = "{}.exit"
 VALUE = "{}.value"
+JOURNAL = "{}.journal"
+ENTRIES = "{}.entries"
 SECRETS = "{}.secrets"

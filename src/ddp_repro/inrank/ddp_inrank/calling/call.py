@@ -6,10 +6,12 @@ import fcntl
 import os
 import pickle
 import sys
+from contextlib import suppress
 from functools import partial
 from typing import Any, Callable
 
 from .. import CALL, SHARED_GPU, VALUE
+from ..altering.step_cap import LoopEnded
 from ..observing.events import emit, run_file
 from . import modules
 
@@ -36,7 +38,9 @@ def main() -> None:
 def _run_function(call: dict[str, Any]) -> object:
     function, _ = _load(call)
     _join_group(call["backend"])
-    return function()
+    with suppress(LoopEnded):
+        return function()
+    return None
 
 
 def _run_test(call: dict[str, Any]) -> object:

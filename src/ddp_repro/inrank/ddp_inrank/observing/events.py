@@ -28,6 +28,11 @@ def open_run() -> None:
     _packages = json.loads(os.environ[PACKAGES])
 
 
+def is_open() -> bool:
+    """False in a warm server, which belongs to no run."""
+    return bool(_folder)
+
+
 def run_file(name: str = "") -> str:
     return os.path.join(_folder, name)
 
@@ -37,17 +42,22 @@ def emit(kind: str, **fields: object) -> None:
     if not _folder:
         return
     event = {"kind": kind, "pid": getpid(), "launch": _launch, "time": monotonic(), **fields}
-    line = dumps(event).encode() + b"\n"
+    if not append_line(run_file(EVENTS), event):
+        with suppress(OSError):
+            os.unlink(run_file(INTACT))
+
+
+def append_line(path: str, fields: dict[str, object]) -> bool:
+    """Returns whether all of it was written."""
+    line = dumps(fields).encode() + b"\n"
     with suppress(OSError):
-        # Opened for each event, because the job may close or reuse any descriptor.
-        log = open_descriptor(run_file(EVENTS), os.O_WRONLY | os.O_APPEND)
+        # Opened for each line, because the job may close or reuse any descriptor.
+        log = open_descriptor(path, os.O_WRONLY | os.O_APPEND)
         try:
-            if write(log, line) == len(line):
-                return
+            return write(log, line) == len(line)
         finally:
             close(log)
-    with suppress(OSError):
-        os.unlink(run_file(INTACT))
+    return False
 
 
 def write_whole(path: str, content: bytes) -> None:

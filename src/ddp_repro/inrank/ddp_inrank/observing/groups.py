@@ -8,7 +8,7 @@ import time
 from contextlib import contextmanager, suppress
 from typing import Any, Iterator
 
-from . import ending, output
+from . import ending, journal, output
 from .events import emit, imported_versions
 from .imports import when_imported
 from .standins import Call, Steps, observe
@@ -41,6 +41,7 @@ def _observe(c10d: Any) -> None:
         with creating_group(_seconds(given.get("timeout"))):
             result = yield
         if result.error is None:
+            journal.current()  # a rank that then makes no call has a history too
             emit("joined", rank=c10d.get_rank(), world_size=c10d.get_world_size(), backend=c10d.get_backend())
 
     def note_new_group(call: Call) -> Steps:

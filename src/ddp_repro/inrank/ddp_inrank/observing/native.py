@@ -1,10 +1,13 @@
-"""The two things that observing needs from C. `_ctypes` serves, since `ctypes` is slow to import."""
+"""What observing needs from C. `_ctypes` serves before torch, since `ctypes` is slow to import."""
 
 from __future__ import annotations
 
 import os
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, Callable
+
+_READ_AND_WRITE, _SHARED = 3, 1
 
 
 def thread_state() -> int | None:
@@ -20,6 +23,21 @@ def write_exit_code_to(path: str) -> None:
         on_exit, file = _function("on_exit"), _function("fopen")(os.fsencode(path), b"we")
         if file:
             on_exit(_function("fputc"), file)
+
+
+def raising(signal: int) -> Callable[[], object]:
+    """Unlike `signal.raise_signal`, it leaves the handler to the next line of Python that runs."""
+    return partial(_function("raise"), signal)
+
+
+def map_file(fd: int, size: int) -> memoryview:
+    """Python's own `mmap` would keep a descriptor, which the job could close and then reuse."""
+    from ctypes import c_char, c_size_t, c_ssize_t
+
+    address = _function("mmap")(None, c_size_t(size), _READ_AND_WRITE, _SHARED, fd, c_ssize_t(0)).value
+    if c_ssize_t(address).value == -1:
+        raise OSError("cannot map the file")
+    return memoryview((c_char * size).from_address(address)).cast("B")
 
 
 def _function(name: str) -> Any:

@@ -10,10 +10,13 @@ from contextlib import suppress
 from .. import NEW_RANK, READABLE_PYTHONS, UNREADABLE, WATCHED
 from . import (
     children,
+    collectives,
     crashes,
     ending,
     events,
     groups,
+    journal,
+    lightning,
     listener,
     native,
     output,
@@ -21,6 +24,7 @@ from . import (
     secrets,
     signals,
     store,
+    training,
 )
 from .imports import when_imported
 
@@ -29,7 +33,9 @@ _is_readable = False
 
 
 def install() -> None:
-    for hooks in (children, crashes, ending, groups, scratch, signals, store):
+    for hooks in (children, crashes, ending, groups, scratch, secrets, signals, store):
+        hooks.install()
+    for hooks in (collectives, lightning, training):
         hooks.install()
 
 
@@ -64,6 +70,7 @@ def start() -> None:
 def _start_in_fork() -> None:
     _announce(ancestors=[os.getppid()], is_fork=True)
     crashes.arm_in_fork()
+    journal.start_in_fork()
     signals.start_in_fork()
     listener.listen_in_fork()
 

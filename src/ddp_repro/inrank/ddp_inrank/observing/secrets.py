@@ -10,9 +10,19 @@ from contextlib import suppress
 from typing import Any
 
 from .. import SECRETS, credentials
-from .events import write_whole
+from .events import run_file, write_whole
+from .standins import Call, observe
 
 _told: set[credentials.Secret] = set()
+
+
+def install() -> None:
+    """Output is shown as it comes, so a secret must be known as soon as `load_dotenv` sets it."""
+    observe(os, "putenv", _note_variable)
+
+
+def _note_variable(call: Call) -> None:
+    tell(run_file(), (), {call.args[0]: call.args[1]})
 
 
 def tell(folder: str, command: Any = None, env: Any = None) -> None:

@@ -2,7 +2,7 @@
 
 import os
 
-from .. import SHARED_GPU
+from .. import MAX_STEPS, SHARED_GPU
 from ..altering import bytecode, store
 from ..observing import observer
 
@@ -19,3 +19,7 @@ def start() -> None:
         from ..altering import shared_gpu
 
         shared_gpu.install()
+    if MAX_STEPS in os.environ:
+        from ..altering import step_cap
+
+        step_cap.install(int(os.environ[MAX_STEPS]))

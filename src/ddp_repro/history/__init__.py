@@ -1,0 +1,1 @@
+"""Compares what the ranks did. Each part is a function of data."""

@@ -1,0 +1,127 @@
+"""What one rank did, as data. It is kept in columns, since a cluster has a thousand of these."""
+
+import zlib
+
+import msgspec
+from msgspec import Struct
+
+from ..outcomes.model import Error, Frame, Stack
+
+Frames = tuple[int, ...]
+"""A stack, as indexes into a history's frames."""
+
+
+class Site(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A place that calls are made from."""
+
+    key: int
+    """Equal on every rank for the same place."""
+    op: str
+    stack: Frames = ()
+    dtype: str = ""
+    total: int = 0
+    """How many calls the whole job made here."""
+    first_step: int = 0
+    thread: str | None = None
+    hook: str | None = None
+    metric: str | None = None
+    logged_at: Frames = ()
+    in_signal_handler: bool = False
+    handling: Error | None = None
+
+
+class Loader(Struct, frozen=True, gc=False):
+    key: int
+    made_at: Frames = ()
+    length: int | None = None
+
+
+class Channel(Struct, frozen=True, gc=False):
+    """A process group, or a sender and a receiver in one. Its members' calls pair up by position."""
+
+    members: tuple[int, ...]
+    is_pair: bool
+    sites: list[Site]
+    first: int
+    """The position of the first call that is still known. Each list below has an item for each call."""
+    site: list[int]
+    form: list[int]
+    """Equal for calls that can pair: the operation, the size, the dtype and the root."""
+    root: list[int]
+    shapes: list[str]
+    step: list[int]
+    loader: list[int]
+    """The key of the loader that gave the last batch, or 0."""
+    batch: list[int]
+    """How many batches that loader had given in its pass."""
+    number: list[int]
+    """Among all of the rank's calls."""
+
+    @property
+    def end(self) -> int:
+        return self.first + len(self.site)
+
+
+class History(Struct, frozen=True, gc=False):
+    frames: list[Frame] = []
+    channels: dict[str, Channel] = {}
+    loaders: list[Loader] = []
+    metrics: frozenset[str] = frozenset()
+    """All that it has logged."""
+
+    def stack(self, frames: Frames) -> Stack:
+        return tuple(self.frames[index] for index in frames)
+
+    def loader(self, key: int) -> Loader | None:
+        return next((each for each in self.loaders if each.key == key), None)
+
+
+class Made(Struct, frozen=True):
+    """One call of one rank."""
+
+    history: History
+    channel: Channel
+    position: int
+
+    @property
+    def index(self) -> int:
+        return self.position - self.channel.first
+
+    @property
+    def site(self) -> Site:
+        return self.channel.sites[self.channel.site[self.index]]
+
+    @property
+    def stack(self) -> Stack:
+        return self.history.stack(self.site.stack)
+
+    @property
+    def asked_at(self) -> Stack:
+        """For a metric, where it was logged."""
+        return self.history.stack(self.site.logged_at or self.site.stack)
+
+    @property
+    def step(self) -> int:
+        return self.channel.step[self.index]
+
+    @property
+    def loader(self) -> Loader | None:
+        return self.history.loader(self.channel.loader[self.index])
+
+    @property
+    def batch(self) -> int:
+        return self.channel.batch[self.index]
+
+    def times(self, key: int) -> int:
+        """How often the rank had called at that site, up to and with this call."""
+        sites, later = self.channel.sites, self.channel.site[self.index + 1 :]
+        return sum(s.total for s in sites if s.key == key) - sum(sites[each].key == key for each in later)
+
+
+def pack(history: History) -> bytes:
+    """Ranks that did the same get the same bytes."""
+    return zlib.compress(msgspec.msgpack.encode(history, order="deterministic"), 1)
+
+
+def unpack(packed: bytes) -> History:
+    return msgspec.msgpack.decode(zlib.decompress(packed), type=History)

@@ -1,0 +1,75 @@
+"""Describes where a collective was called from, once for each such place."""
+
+from __future__ import annotations
+
+import sys
+from _thread import get_ident
+from types import CodeType, FrameType
+
+from . import lightning, signals
+from .channels import Channel
+from .ending import own_stack
+from .events import describe_frames, text
+from .journal import STEPS, Journal
+
+_DEEPEST = 120
+_codes: dict[int, CodeType] = {}
+"""Keeps them alive, so that no other code gets the same id."""
+
+
+def site_of(book: Journal, frame: FrameType | None, op: str, channel: Channel, dtype: object) -> int:
+    """The number of its entry. This runs for every call, so it only collects what tells sites apart."""
+    frames: list[FrameType] = []
+    metric, syncing = None, lightning.syncing_code
+    while frame and len(frames) < _DEEPEST:
+        frames.append(frame)
+        if id(frame.f_code) in syncing:
+            metric = lightning.metric_in(frame)
+        frame = frame.f_back
+    places = (*[id(each.f_code) for each in frames], *[each.f_lasti for each in frames])
+    handled, is_in_handler = sys.exc_info()[0], signals.is_in_handler()
+    key = (op, channel.name, dtype, metric, handled, is_in_handler, places)
+    if key in book.entries:
+        return book.entries[key]
+    if channel.name not in book.entries:
+        book.add_entry(channel.name, {"kind": "channel", **channel._asdict()})
+    fields = {
+        "kind": "site",
+        "op": op,
+        "name": channel.name,
+        "dtype": str(dtype or "").replace("torch.", ""),
+        "first_step": book.counters[STEPS],
+    }
+    if book.is_crowded:
+        return book.entries.get(key[:3]) or book.add_entry(key[:3], fields)
+    _codes.update((id(each.f_code), each.f_code) for each in frames)
+    details = {
+        "stack": own_stack()[-_DEEPEST:],
+        "thread": _thread_name(),
+        "hook": lightning.hook_in(frames),
+        "metric": metric,
+        "in_signal_handler": is_in_handler,
+        "handling": _handled_error(),
+    }
+    return book.add_entry(key, {**fields, **details})
+
+
+def _thread_name() -> str | None:
+    """None for the main thread, and for the native ones that run a backward pass on its behalf."""
+    threading = sys.modules["threading"]
+    thread = threading._active.get(get_ident())
+    if thread in (None, threading.main_thread()) or isinstance(thread, threading._DummyThread):
+        return None
+    return text(thread.name)
+
+
+def _handled_error() -> dict[str, object] | None:
+    """The type of the exception in whose `except` or `finally` the call is, and where that was raised."""
+    error, trace = sys.exc_info()[1:]
+    if not isinstance(error, Exception) or isinstance(error, StopIteration) or trace is None:
+        return None
+    frames = []
+    while trace:
+        frames.append((trace.tb_frame, trace.tb_lineno))
+        trace = trace.tb_next
+    return {"type": type(error).__name__, "message": "", "stack": describe_frames(frames[-_DEEPEST:])}

@@ -1,0 +1,116 @@
+"""Counts a process's optimizer steps, and the batches that its DataLoaders give."""
+
+from __future__ import annotations
+
+import sys
+from types import FrameType
+from typing import Any, Callable
+from weakref import WeakKeyDictionary
+
+from . import compiler, journal, standins
+from .ending import own_stack
+from .imports import when_imported
+from .standins import Call, Steps, callers, observe
+
+LOADERS = "torch.utils.data.dataloader"
+
+
+class _Loader:
+    def __init__(self, made_at: list[dict[str, object]]) -> None:
+        self.made_at = made_at
+        self.key = repr(made_at)
+        self.length: int | None = None
+
+
+_loaders: WeakKeyDictionary[Any, _Loader] = WeakKeyDictionary()
+"""For each DataLoader, and for each of its iterators."""
+
+
+def install() -> None:
+    on_step(_note_step, before=False)
+    when_imported(LOADERS, _observe_loaders)
+    compiler.hide(globals(), vars(standins))
+
+
+def on_step(action: Callable[[], None], before: bool) -> None:
+    """An optimizer that steps inside another's step, as ZeRO's does, does not count."""
+
+    def act(wrapper: FrameType) -> None:
+        frame = wrapper.f_back
+        while frame and frame.f_code is not wrapper.f_code:
+            frame = frame.f_back
+        if frame is None:
+            action()
+
+    def add_hook(optimizer: Any) -> None:
+        is_compiling = _compiler_check(sys.modules["torch"])
+
+        def hook(*arguments: object) -> None:
+            if not is_compiling():  # or the hook would become part of a compiled step
+                act(sys._getframe(1))
+
+        getattr(optimizer, f"register_optimizer_step_{'pre' if before else 'post'}_hook")(hook)
+
+    def note_scope(call: Call) -> None:
+        if call.args[0].name.startswith("Optimizer.step#"):
+            act(next(callers()))
+
+    def hook_into(torch: Any) -> None:
+        optimizer = sys.modules.get("torch.optim.optimizer")
+        if hasattr(optimizer, "register_optimizer_step_post_hook"):
+            add_hook(optimizer)
+        else:  # before torch 2.0, a step shows only in the profiler's scope around it
+            observe(
+                torch.autograd.profiler.record_function, "__enter__" if before else "__exit__", note_scope
+            )
+
+    when_imported("torch", hook_into)
+
+
+def _compiler_check(torch: Any) -> Any:
+    return getattr(getattr(torch, "compiler", None), "is_compiling", None) or torch._utils.is_compiling
+
+
+def _note_step() -> None:
+    if book := journal.current():
+        book.counters[journal.STEPS] += 1
+
+
+def _observe_loaders(module: Any) -> None:
+    observe(module.DataLoader, "__init__", _note_loader)
+    observe(module.DataLoader, "__len__", _note_length)
+    observe(module._BaseDataLoaderIter, "__init__", _note_iterator)
+    observe(module._BaseDataLoaderIter, "__next__", _note_batch)
+
+
+def _note_loader(call: Call) -> None:
+    """Lightning and accelerate rebuild a loader around its dataset. The user knows only the first."""
+    dataset, stack = call.given(1, "dataset"), own_stack()
+    originals = (known for loader, known in list(_loaders.items()) if vars(loader).get("dataset") is dataset)
+    original = next(originals, None) if "-packages/" in str(stack[-1]["file"]) else None
+    _loaders[call.args[0]] = _Loader(original.made_at if original else stack)
+
+
+def _note_length(call: Call) -> Steps:
+    """Only what the job asks: `len` runs its code, and changes what the loader warns of."""
+    _loaders[call.args[0]].length = (yield).value
+
+
+def _note_iterator(call: Call) -> None:
+    _loaders[call.args[0]] = _loaders.setdefault(call.given(1, "loader"), _Loader([]))
+
+
+def _note_batch(call: Call) -> Steps:
+    error = (yield).error
+    book, iterator = journal.current(), call.args[0]
+    if book is None or not (error is None or isinstance(error, StopIteration)):
+        return
+    if error is None:
+        book.counters[journal.BATCHES] += 1
+    book.loader, book.batch, loader = journal.NO_ENTRY, iterator._num_yielded, _loaders[iterator]
+    if loader.key not in book.entries and not book.is_crowded:
+        book.add_entry(loader.key, {"kind": "loader", "stack": loader.made_at})
+    book.loader = book.entries[loader.key]
+    length = book.batch if error else loader.length
+    if length is not None:
+        book.counters[journal.OF_ENTRIES + book.loader] = length + 1
