@@ -68,11 +68,11 @@ def test_a_script_or_module_runs_in_the_current_folder(sandbox, script, target):
     script("import os, sys; print(os.getcwd(), sys.argv[1:], os.environ['A'])")
     result = sandbox.cli("run", *target, "--env", "A=b=c", "--", "-x", "y")
     assert result.returncode == 0
-    assert f"| {sandbox.cwd} ['-x', 'y'] b=c\n" in result.stdout
+    assert f"[rank 0] {sandbox.cwd} ['-x', 'y'] b=c\n" in result.stdout
 
 
 def test_a_console_script_runs(sandbox):
-    assert "| pytest " in sandbox.cli("run", "pytest", "--", "--version").stdout
+    assert "[rank 0] pytest " in sandbox.cli("run", "pytest", "--", "--version").stdout
 
 
 def test_a_bug_runs_in_a_scratch_folder_and_gets_a_verdict(sandbox):

@@ -9,6 +9,7 @@
 # title = "OnExceptionCheckpoint turns one rank's exception into a silent hang"
 # url = "https://github.com/Lightning-AI/pytorch-lightning/issues/20187"
 # workaround = "Leave OnExceptionCheckpoint out under DDP, and save checkpoints at intervals."
+# divergence = ["exception"]
 # needs = { lightning = ">=2.0", torch = ">=1.13" }
 #
 # [[tool.ddp-repro.case]]

@@ -9,6 +9,7 @@
 # title = "An IterableDataset that gives ranks different numbers of batches hangs"
 # url = "https://github.com/Lightning-AI/pytorch-lightning/issues/20404"
 # workaround = "Set limit_train_batches to the shortest rank's count, or cycle the data and set max_steps."
+# divergence = ["out_of_data"]
 # needs = { lightning = ">=1.8.6", torch = ">=1.13" }
 #
 # [[tool.ddp-repro.case]]

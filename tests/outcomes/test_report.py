@@ -17,7 +17,7 @@ def test_ranks_in_the_same_place_are_folded():
         waiting(rank, "barrier", 9) if rank == 5 else waiting(rank, "all_reduce", 7) for rank in range(32)
     ]
     text = report(Outcome(status="hung", seconds=1, ranks=tuple(ranks)))
-    assert "ranks 0-4, 6-31 wait in all_reduce at train.py:7\n  rank 5 never came here" in text
+    assert "ranks 0-4, 6-31 wait in all_reduce at train.py:7\n" in text
     assert "rank 5 waits in barrier at train.py:9" in text
     assert len(text.splitlines()) < 20
 

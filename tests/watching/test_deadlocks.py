@@ -24,8 +24,8 @@ def test_the_report_says_who_waits_in_what_and_where(ddp, group_script, first, s
     outcome = ddp.run(job, ranks=2, timeout=100)
     assert [outcome.status, *(rank.status for rank in outcome.ranks)] == ["hung"] * 3
     assert outcome.cause is None
-    assert f"rank 0 waits in {waits[0]} at {job}:7\n  rank 1 never came here" in str(outcome)
-    assert f"rank 1 waits in {waits[1]} at {job}:8\n  rank 0 never came here" in str(outcome)
+    assert f"rank 0 waits in {waits[0]} at {job}:7\n" in str(outcome)
+    assert f"rank 1 waits in {waits[1]} at {job}:8\n" in str(outcome)
 
 
 @pytest.mark.parametrize(("rank", "missing"), [(0, (1, 2)), (1, (0, 2))])

@@ -115,7 +115,12 @@ def match_outcome(outcome: Outcome) -> list[Bug]:
         return []
     versions = with_lightning(outcome.versions)
     used = [bug for bug in all_bugs() if versions.keys() >= set(bug.affected_packages)]
-    return match(_traces_of(outcome), used, versions)
+    return match(_traces_of(outcome), [bug for bug in used if _parts_alike(bug, outcome)], versions)
+
+
+def _parts_alike(bug: Bug, outcome: Outcome) -> bool:
+    kind = outcome.divergence and outcome.divergence.kind
+    return outcome.status == "failed" or kind in (None, "different_calls", *bug.record.divergence)
 
 
 def _traces_of(outcome: Outcome) -> Iterator[Trace]:

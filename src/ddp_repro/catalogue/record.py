@@ -12,6 +12,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from ..errors import UsageError
+from ..outcomes.model import Kind
 
 _HEADER = re.compile(r"^# /// script\s*$(.*?)^# ///\s*$", re.MULTILINE | re.DOTALL)
 _TABLE = re.compile(r"^#\s*\[+tool\.ddp-repro\b", re.MULTILINE)
@@ -88,6 +89,8 @@ class Record(_Table, frozen=True):
     needs: Ranges = {}
     gpus: int | None = None
     private_network: bool = False
+    divergence: tuple[Kind, ...] = ("extra_call", "earlier_call", "order")
+    """For a hang: how the ranks part. Different faults leave them waiting in the same places."""
 
     def __post_init__(self) -> None:
         _check_ranges(self.needs)

@@ -224,6 +224,15 @@ def _is_still_looping(mine: Party, call: Made, theirs: Party) -> Reason | None:
     return Reason("left_loop", mine, explanation + _pointing(lines, "do that"), lines, summary)
 
 
+def _is_for_the_progress_bar(mine: Party, call: Made, theirs: Party) -> Reason | None:
+    if not (call.site.metric and "ProgressBar" in (call.site.hook or "")):
+        return None
+    explanation = (
+        f'The progress bar syncs "{call.site.metric}" on {mine.name} before {theirs.name} gets to it.'
+    )
+    return Reason("order", mine, explanation)
+
+
 def _was_passed_over(mine: Party, call: Made, theirs: Party) -> Reason | None:
     """The others are at a call that comes later."""
     other, later = theirs.call, call.channel.site[call.index + 1 :]
@@ -259,6 +268,7 @@ _RULES: tuple[Rule, ...] = (
     _was_passed_over,
     _under_any_condition,
     _is_new,
+    _is_for_the_progress_bar,
     _is_a_step_behind,
 )
 

@@ -81,8 +81,9 @@ def changed_variables(loaded: dict[str, Any], env: Mapping[str, str]) -> list[st
 
 def is_shadowed(folders: Iterable[str]) -> bool:
     """Whether a cold start would find a module in these folders, where this process found another or none."""
-    importlib.invalidate_caches()
     existing = list(filter(os.path.isdir, folders))
+    for folder in existing:
+        sys.path_importer_cache.pop(folder, None)
     names = {entry.partition(".")[0] for folder in existing for entry in os.listdir(folder)}
     for name in names.intersection(_sought):
         module = hidden.module(name)

@@ -46,9 +46,8 @@ def set_environment(env: Mapping[str, str]) -> None:
     os.environ.update({name: value for name, value in env.items() if os.environ.get(name) != value})
 
 
-def run(request: dict[str, Any], printed_by_imports: bytes) -> NoReturn:
+def run(request: dict[str, Any], printed_by_imports: bytes, preloaded: set[str]) -> NoReturn:
     os.write(2, printed_by_imports)
-    preloaded = set(sys.modules) - {"__main__", "__mp_main__"}
     _become_fresh(request)
     hooks.start()
     code = 0

@@ -65,6 +65,8 @@ class Node:
         leave()
 
     def keep_ranks(self) -> NoReturn:
+        # Here, since a rank that looked at every name would copy hundreds of the server's pages.
+        preloaded = set(sys.modules) - {"__main__", "__mp_main__"}
         while True:
             request, fds = wire.receive(self.owner)
             if request is None:
@@ -76,7 +78,7 @@ class Node:
             elif keeper.keep(socket.socket(fileno=fds[0]), request, fds[1:], closing=self.owner):
                 _disown_finalizers()
                 program.set_environment({**request["env"], **self.written})
-                program.run(request, self.printed)
+                program.run(request, self.printed, preloaded)
 
     def _route(self, request: dict[str, Any], fds: list[int]) -> None:
         """A request without descriptors starts no rank: it only has its branches grown."""
