@@ -13,6 +13,7 @@ from . import (
     growth,
     overhead,
     plugin_cost,
+    recording,
     releases,
     speed,
 )
@@ -25,6 +26,7 @@ BENCHMARKS = {
         growth,
         deadlocks,
         overhead,
+        recording,
         false_alarms,
         plugin_cost,
         releases,

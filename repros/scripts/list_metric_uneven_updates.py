@@ -9,6 +9,7 @@
 # title = "A list state with dist_reduce_fx=None hangs when ranks update it unequally often"
 # url = "https://github.com/Lightning-AI/torchmetrics/issues/3336"
 # workaround = 'Declare the state with dist_reduce_fx="cat", or update equally often on every rank.'
+# divergence = ["more_calls"]
 # needs = { torchmetrics = ">=0.11", torch = ">=1.13" }
 #
 # [[tool.ddp-repro.case]]

@@ -11,7 +11,7 @@
 # fix = "https://github.com/Lightning-AI/pytorch-lightning/pull/19918"
 # workaround = "Return the loss multiplied by zero."
 # pitfall = true
-# divergence = ["skipped", "left_loop", "extra_call"]
+# divergence = ["skipped"]
 # needs = { lightning = ">=1.8.6", torch = ">=1.13" }
 #
 # [[tool.ddp-repro.case]]

@@ -9,6 +9,7 @@
 # title = "The progress bar deadlocks with a collective in on_train_epoch_end"
 # url = "https://github.com/Lightning-AI/pytorch-lightning/issues/21264"
 # workaround = "Read trainer.callback_metrics on every rank before the collective, or turn the bar off."
+# divergence = ["order"]
 # needs = { lightning = ">=1.8.6", torch = ">=1.13" }
 #
 # [[tool.ddp-repro.case]]

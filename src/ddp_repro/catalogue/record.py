@@ -89,7 +89,7 @@ class Record(_Table, frozen=True):
     needs: Ranges = {}
     gpus: int | None = None
     private_network: bool = False
-    divergence: tuple[Kind, ...] = ("extra_call", "earlier_call", "order")
+    divergence: tuple[Kind, ...] = ("extra_call", "more_calls", "earlier_call")
     """For a hang: how the ranks part. Different faults leave them waiting in the same places."""
 
     def __post_init__(self) -> None:

@@ -24,9 +24,6 @@ class Extra(NamedTuple):
 class _Token(NamedTuple):
     key: int
     form: int
-    metric: str | None = None
-    is_its_own: bool = False
-    """The other rank has never called there."""
 
 
 _END = _Token(0, -1)
@@ -61,24 +58,40 @@ def earlier_extra(one: Channel, other: Channel, clash: int) -> Extra | None:
 
     A rank that has no call at `clash` has ended, or waits for good.
     """
-    start = last_in_step(one, other, clash) or max(one.first, other.first)
+    in_step, oldest = last_in_step(one, other, clash), max(one.first, other.first)
+    start = in_step or oldest
     if one.is_pair or start >= clash:
         return None
-    found = _first_gap(_tokens(one, other, start, clash), _tokens(other, one, start, clash))
-    return found and Extra(found.side, start + found.position)
+    found = _first_gap(_tokens(one, start, clash, {}), _tokens(other, start, clash, _branches(one, other)))
+    # Ranks that were already apart at the oldest known call would seem to part there.
+    if found is None or (oldest and not in_step and found.position < _LONGEST_SHIFT):
+        return None
+    return Extra(found.side, start + found.position)
 
 
 def _part(column: list[int], channel: Channel, start: int, end: int) -> list[int]:
     return column[start - channel.first : end - channel.first]
 
 
-def _tokens(channel: Channel, other: Channel, start: int, clash: int) -> list[_Token]:
-    theirs = {site.key for site in other.sites if site.total}
-    sites = (channel.sites[each] for each in _part(channel.site, channel, start, clash + 1))
-    tokens = [
-        _Token(site.key, form, site.metric, site.key not in theirs)
-        for site, form in zip(sites, _part(channel.form, channel, start, clash + 1), strict=True)
-    ]
+def _branches(one: Channel, other: Channel) -> dict[int, int]:
+    """Healthy ranks pair calls from the two branches of an `if`. Maps those of `other` to `one`'s."""
+    start, end = max(one.first, other.first), min(one.end, other.end)
+    taken = {site.key for site in one.sites} & {site.key for site in other.sites}
+    found = {}
+    for at in range(start, end):
+        here, there = at - one.first, at - other.first
+        mine, theirs = one.sites[one.site[here]], other.sites[other.site[there]]
+        can_pair = one.form[here] == other.form[there] and mine.metric == theirs.metric
+        if can_pair and taken.isdisjoint((mine.key, theirs.key)):
+            found[theirs.key] = mine.key
+        taken.update((mine.key, theirs.key))
+    return found
+
+
+def _tokens(channel: Channel, start: int, clash: int, renamed: dict[int, int]) -> list[_Token]:
+    keys = (channel.sites[each].key for each in _part(channel.site, channel, start, clash + 1))
+    forms = _part(channel.form, channel, start, clash + 1)
+    tokens = [_Token(renamed.get(key, key), form) for key, form in zip(keys, forms, strict=True)]
     return tokens if channel.end > clash else [*tokens, _END]
 
 
@@ -101,16 +114,14 @@ def _first_gap(one: list[_Token], other: list[_Token]) -> Extra | None:
 
 def _moves(one: list[_Token], other: list[_Token], here: int, there: int) -> Iterator[tuple[int, int, int]]:
     mine, theirs = one[here], other[there]
-    if mine[:2] == theirs[:2]:
+    if mine == theirs:
         yield 0, here + 1, there + 1
         return
-    # Healthy ranks pair calls from the two branches of an `if`.
-    are_branches = mine.is_its_own and theirs.is_its_own and mine.metric == theirs.metric
-    yield _CLASH if mine.form != theirs.form else 0 if are_branches else _ODD_PAIR, here + 1, there + 1
+    yield _ODD_PAIR if mine.form == theirs.form else _CLASH, here + 1, there + 1
     # A gap counts only if the very same call follows it on both ranks.
     for later in range(here + 1, min(there + _LONGEST_SHIFT + 1, len(one))):
-        if one[later][:2] == theirs[:2]:
+        if one[later] == theirs:
             yield _EXTRA_CALLS, later + 1, there + 1
     for later in range(there + 1, min(here + _LONGEST_SHIFT + 1, len(other))):
-        if other[later][:2] == mine[:2]:
+        if other[later] == mine:
             yield _EXTRA_CALLS, here + 1, later + 1

@@ -27,9 +27,10 @@ def with_divergence(outcome: Outcome, histories: Mapping[int, History], spread: 
     one, other = (next(p for p in parties if rank in p.ranks) for rank in (parting.one, parting.other))
     waiting, absent = ranks[parting.one], ranks[parting.other]
     is_over = outcome.status == "hung" or (other.call is None and (has_gone(absent) or _failed_first(absent)))
-    is_clash = one.call and other.call and one.call.channel.members == other.call.channel.members
+    # Unlike a clash, a circle of waits may only seem so where the histories were read at different times.
+    is_clash = one.call and other.call and one.call.channel.name == other.call.channel.name
     has_waited = (waiting.since_collective or 0.0) >= SHORTEST_WAIT + spread or _gave_up(waiting)
-    if not (is_over or has_waited or (is_clash and not _is_circle(parting))):
+    if not (is_over or has_waited or is_clash):
         return outcome
     if other.call is None and not has_gone(absent):
         reason = _failed(other) if _failed_first(absent) else _late(one, other, waiting, outcome)
@@ -45,7 +46,7 @@ def with_divergence(outcome: Outcome, histories: Mapping[int, History], spread: 
 def _parties(parting: Parting, ranks: Mapping[int, Rank], histories: Mapping[int, History]) -> list[Party]:
     alike: dict[object, list[int]] = defaultdict(list)
     for rank, call in sorted(parting.calls.items()):
-        did = call and (call.site.key, call.channel.form[call.index], call.channel.members[:2])
+        did = call and (call.site.key, call.channel.form[call.index], call.channel.name)
         alike[did or _place(ranks[rank])].append(rank)
     parties = []
     for numbers in alike.values():
@@ -58,13 +59,6 @@ def _place(rank: Rank) -> Stack:
     if rank.left:
         return rank.left.stack
     return next(iter(rank.workers), None) or rank.stack or rank.last_seen
-
-
-def _is_circle(parting: Parting) -> bool:
-    """Unlike a clash, it may only seem so, where the histories were read at different times."""
-    calls = [parting.calls[parting.one], parting.calls[parting.other]]
-    names = {name for c in calls if c for name, each in c.history.channels.items() if each is c.channel}
-    return len(names) > 1
 
 
 def _failed_first(rank: Rank) -> bool:
@@ -90,7 +84,11 @@ def _late(one: Party, other: Party, waiting: Rank, outcome: Outcome) -> Reason:
     seconds = "" if outcome.status == "hung" else f" {waiting.since_collective or 0:.0f} s"
     waited = one.verb("has waited", "have waited") if outcome.status == "running" else f"{one.name} waited"
     calls = count_of(one.call.position if one.call else 0, "call")
-    explanation = f"The ranks agree on the {calls} before it." if one.call and one.call.position else ""
+    explanation = (
+        f"The ranks agree on the {calls} that their group made before."
+        if one.call and one.call.position
+        else ""
+    )
     if _was_aborted(waiting):
         explanation += f" Rank {waiting.rank} was aborted while it waited, as nccl's watchdog does."
     return Reason("late", other, explanation.strip(), summary=f"{waited}{seconds} in {op} for {other.name}")
@@ -144,6 +142,7 @@ def _call(party: Party) -> Call:
         step=made.step,
         stack=made.asked_at,
         metric=site.metric,
+        sync_dist=made.is_sync_dist,
         hook=site.hook,
         thread=site.thread,
         in_signal_handler=site.in_signal_handler,

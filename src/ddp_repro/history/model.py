@@ -39,6 +39,7 @@ class Loader(Struct, frozen=True, gc=False):
 class Channel(Struct, frozen=True, gc=False):
     """A process group, or a sender and a receiver in one. Its members' calls pair up by position."""
 
+    name: str
     members: tuple[int, ...]
     is_pair: bool
     sites: list[Site]
@@ -99,6 +100,10 @@ class Made(Struct, frozen=True):
     def asked_at(self) -> Stack:
         """For a metric, where it was logged."""
         return self.history.stack(self.site.logged_at or self.site.stack)
+
+    @property
+    def is_sync_dist(self) -> bool:
+        return bool(self.site.metric) and not any(frame.function == "_sync_dist" for frame in self.stack)
 
     @property
     def step(self) -> int:

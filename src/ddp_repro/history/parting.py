@@ -51,7 +51,7 @@ def _channels(histories: Mapping[int, History]) -> Iterator[_Seen]:
     takes_any_sender = {part.members[0] for part in known.values() if part.is_pair and len(part.members) == 1}
     for name, part in known.items():
         if not (part.is_pair and part.members[-1] in takes_any_sender):
-            unused = Channel(part.members, part.is_pair, [], 0, [], [], [], [], [], [], [], [])
+            unused = Channel(name, part.members, part.is_pair, [], 0, [], [], [], [], [], [], [], [])
             members = (rank for rank in part.members if rank in histories)
             yield _Seen({rank: histories[rank].channels.get(name, unused) for rank in members}, histories)
 

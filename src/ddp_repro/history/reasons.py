@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from ..outcomes.model import Frame, Kind, Stack
 from ..outcomes.phrases import count_of, name_ranks
-from ..outcomes.stacks import is_backward
+from ..outcomes.stacks import asking_line, is_backward, is_in_trainer
 from . import source
+from .alignment import last_in_step
 from .model import Channel, History, Made
 
 _AFTER_THE_BATCHES = ("epoch_end", "on_train_end", "validation", "teardown")
@@ -71,11 +72,11 @@ def find_reason(one: Party, other: Party, is_extra: bool) -> Reason:
             return reasons[0]
     if other.call is None:
         return Reason("ended", other, summary=f"{other.name} ended while {one.name} still had a call to make")
-    is_one_channel = one.call and one.call.channel.members == other.call.channel.members
+    is_one_channel = one.call and one.call.channel.name == other.call.channel.name
     explanation = (
         "Every rank of a group must make the same calls in the same order."
         if is_one_channel
-        else "Each waits for a rank that is itself waiting."
+        else "These calls cannot pair, so each waits for a rank that is itself waiting."
     )
     return Reason("different_calls", min(one, other, key=lambda party: len(party.ranks)), explanation)
 
@@ -112,7 +113,7 @@ def _after_exception(mine: Party, call: Made, theirs: Party) -> Reason | None:
 
 def _with_other_arguments(mine: Party, call: Made, theirs: Party) -> Reason | None:
     other = theirs.call
-    if other is None or call.channel.members != other.channel.members:
+    if other is None or call.channel.name != other.channel.name:
         return None
     is_same_call = call.site.key == other.site.key or call.channel.is_pair
     if not is_same_call or call.channel.form[call.index] == other.channel.form[other.index]:
@@ -137,8 +138,7 @@ def _logged_in_another_order(mine: Party, call: Made, theirs: Party) -> Reason |
 
 
 def _under_rank_condition(mine: Party, call: Made, theirs: Party) -> Reason | None:
-    is_decorated = any(frame.file.endswith("/rank_zero.py") for frame in call.asked_at)
-    is_guarded = is_decorated or source.rank_conditions(call.asked_at, theirs.stack)
+    is_guarded = _is_decorated(call) or source.rank_conditions(call.asked_at, theirs.stack)
     return _extra(mine, call, theirs) if is_guarded and not _has_made(theirs, call) else None
 
 
@@ -152,21 +152,20 @@ def _logged_alone(mine: Party, call: Made, theirs: Party) -> Reason | None:
 def _is_behind_since_long_ago(mine: Party, call: Made, theirs: Party) -> Reason | None:
     """The stray call is no longer among the known ones, but each site has its count."""
     channel, other, key = call.channel, _channel_of(theirs, call), call.site.key
-    if not other or call.times(key) > _times(theirs, call):
+    if not (other and channel.first) or last_in_step(channel, other, call.position):
         return None
     keys, known = ({site.key for site in each.sites} for each in (channel, other))
     branches = {(site.op, site.total) for site in other.sites if site.key not in keys}
     known.update(channel.sites[site].key for site in set(channel.site))
-    strays = [
-        site for site in channel.sites if site.key not in known and (site.op, site.total) not in branches
-    ]
-    if len(strays) != 1 or not (channel.first and strays[0].total):
+    strays = {
+        source.own_frames(mine.history.stack(site.logged_at or site.stack))[-1:]: site
+        for site in reversed(channel.sites)
+        if site.total and site.key not in known and (site.op, site.total) not in branches
+    }
+    if len(strays) != 1 or call.times(key) > _times(theirs, call):
         return None
-    stray = strays[0]
-    explanation = (
-        f"Only {mine.name} made this {stray.op}. It paired with another call, and so shifted the rest:"
-    )
-    lines = source.own_frames(mine.history.stack(stray.logged_at or stray.stack))[-1:]
+    ((lines, stray),) = strays.items()
+    explanation = f"Only {mine.name} made this {stray.op}. It paired with another call, and shifted the rest:"
     return Reason("earlier_call", mine, explanation, lines, step=stray.first_step)
 
 
@@ -180,7 +179,7 @@ def _has_more_data(mine: Party, call: Made, theirs: Party) -> Reason | None:
     went_on = call.batch >= short.length or (shifted and shifted.batch == short.length + 1)
     if most <= short.length or not went_on:
         return None
-    more = f"{mine.verb('has', 'have')} {'more' if loader.length is None else loader.length}"
+    more = f"{mine.verb('has', 'have')} {most}{' or more' if loader.length is None else ''}"
     return Reason(
         "out_of_data",
         mine,
@@ -192,34 +191,54 @@ def _has_more_data(mine: Party, call: Made, theirs: Party) -> Reason | None:
 
 def _was_skipped(mine: Party, call: Made, theirs: Party) -> Reason | None:
     """The others got further in the data with fewer calls."""
-    other, skipped = theirs.call, _first_shifted(call, theirs)
-    is_behind = other and call.loader and other.loader and call.loader.key == other.loader.key
-    if not skipped and is_behind and other and call.batch < other.batch and _has_made(theirs, call):
-        skipped = call
+    other, stack = theirs.call, call.asked_at
+    is_routine = is_backward(call.stack) or _has_made(theirs, call)
+    skipped = _first_shifted(call, theirs) or (
+        call if other and is_routine and _is_behind(call, other) else None
+    )
     if not skipped or (
         other and not _has_made(mine, other) and source.conditions(other.asked_at, call.stack)
     ):
         return None
     what = "a backward" if is_backward(call.stack) else f"this {call.site.op}"
-    when = f"in step {skipped.step}" if skipped.step else f"in batch {skipped.batch - 1}"
-    lines = source.ways_past(call.asked_at) or list(source.conditions(call.asked_at, theirs.stack))
+    when = f"in step {skipped.step}" if skipped.step or not skipped.batch else f"in batch {skipped.batch - 1}"
+    lines = source.likeliest(source.ways_past(stack)) or list(source.conditions(stack, theirs.stack))
     explanation = f"What one rank skips, every rank must skip.{_pointing(lines, 'skip it')}"
+    if is_backward(stack) and _calls(stack, "closure") and not asking_line(stack):
+        explanation = "Lightning skips it when training_step returns None. Return a loss on every rank."
     return Reason("skipped", mine, explanation, lines, f"{theirs.name} skipped {what} {when}", skipped.step)
 
 
+def _is_behind(call: Made, other: Made) -> bool:
+    """In the data; or, for a backward, in the optimizer's steps."""
+    if is_backward(call.stack) and call.step < other.step:
+        return True
+    mine, theirs = call.loader, other.loader
+    return mine is not None and theirs is not None and mine.key == theirs.key and call.batch < other.batch
+
+
+def _is_still_training(mine: Party, call: Made, theirs: Party) -> Reason | None:
+    """The others are past a trainer's loop, or past its epoch before the data's end."""
+    other, length = theirs.call, call.loader and call.loader.length
+    is_past_epoch = other and any(word in (other.site.hook or "") for word in _AFTER_THE_BATCHES)
+    left_early = not is_in_trainer(theirs.stack) or (is_past_epoch and other and other.batch < (length or 0))
+    if not (
+        left_early and is_in_trainer(call.stack) and not asking_line(call.stack) and _has_made(theirs, call)
+    ):
+        return None
+    summary = f"{theirs.name} left the training loop in step {call.step}, and {mine.name} went on"
+    return Reason("left_loop", mine, "A decision to stop must be the same on every rank.", summary=summary)
+
+
 def _is_still_looping(mine: Party, call: Made, theirs: Party) -> Reason | None:
-    """The others are past the loop that this call is in."""
-    exits, other = source.ways_out(call.asked_at, theirs.stack), theirs.call
-    loader, hook = call.loader, other.site.hook or "" if other else ""
-    is_mid_epoch = loader and other and (other.batch < (loader.length or 0) or "validation" in hook)
-    left_epoch = is_mid_epoch and any(word in hook for word in _AFTER_THE_BATCHES) and not call.site.hook
-    is_at_the_end = other is None and not theirs.place and bool(source.ways_past(call.asked_at))
-    if not _has_made(theirs, call) or (exits is None and not left_epoch and not is_at_the_end):
+    """The others are past the project's own loop that this call is in."""
+    exits, skips = source.ways_out(call.asked_at, theirs.stack), source.ways_past(call.asked_at)
+    if not _has_made(theirs, call) or exits is None:
         return None
     what = "backward" if is_backward(call.stack) else call.site.op
     fewer = f"{theirs.name} ran this {what} {count_of(_times(theirs, call), 'time')}"
     summary = f"{fewer}, and {mine.name} {count_of(call.times(call.site.key), 'time')}"
-    lines = [*source.ways_past(call.asked_at), *(exits or ())]
+    lines = source.likeliest([*skips, *exits])
     explanation = f"{_opening(theirs.name)} skipped a turn of the loop, or left it sooner."
     return Reason("left_loop", mine, explanation + _pointing(lines, "do that"), lines, summary)
 
@@ -254,16 +273,23 @@ def _is_new(mine: Party, call: Made, theirs: Party) -> Reason | None:
     other = theirs.call
     is_usual = other and (_has_made(mine, other) or not source.apart(other.asked_at, call.asked_at))
     is_own = source.apart(call.asked_at, theirs.stack) and not _has_made(theirs, call)
-    return _extra(mine, call, theirs) if is_usual and is_own else None
+    is_common = call.site.metric in theirs.history.metrics
+    return _extra(mine, call, theirs) if is_usual and is_own and not is_common else None
 
 
-_EVIDENT: tuple[Rule, ...] = (_in_signal_handler, _in_another_thread, _after_exception, _with_other_arguments)
+_EVIDENT: tuple[Rule, ...] = (
+    _in_signal_handler,
+    _in_another_thread,
+    _after_exception,
+    _with_other_arguments,
+    _is_behind_since_long_ago,
+)
 _RULES: tuple[Rule, ...] = (
     _under_rank_condition,
     _logged_alone,
-    _is_behind_since_long_ago,
     _has_more_data,
     _was_skipped,
+    _is_still_training,
     _is_still_looping,
     _was_passed_over,
     _under_any_condition,
@@ -274,21 +300,35 @@ _RULES: tuple[Rule, ...] = (
 
 
 def _extra(mine: Party, call: Made, theirs: Party) -> Reason:
-    metric, theirs_made = call.site.metric, _times(theirs, call)
-    lines = source.rank_conditions(call.asked_at, theirs.stack) or [
-        *source.conditions(call.asked_at, theirs.stack)
-    ]
+    metric, stack = call.site.metric, call.asked_at
+    lines = (source.rank_conditions(stack, theirs.stack) or [*source.conditions(stack, theirs.stack)])[:1]
     if metric and metric not in theirs.history.metrics:
-        cure = "Log it on every rank, or use rank_zero_only=True without sync_dist."
-        return Reason("extra_call", mine, f'Only {mine.verb("logs", "log")} "{metric}". {cure}', lines[:1])
-    if theirs_made:
+        otherwise = ", or use rank_zero_only=True without sync_dist" if call.is_sync_dist else ""
+        explanation = f'Only {mine.verb("logs", "log")} "{metric}". Log it on every rank{otherwise}.'
+        return Reason("extra_call", mine, explanation, lines)
+    if times := _times(theirs, call):
         made = f"{mine.verb('has', 'have')} made this call {count_of(call.times(call.site.key), 'time')}"
-        fact = f"{_opening(made)}, and {theirs.name} {count_of(theirs_made, 'time')}."
-    else:
-        fact = f"Only {mine.verb('makes', 'make')} this call."
-    cures = (cure for function, cure in _CURES.items() if _calls(call.stack, function))
+        explanation = f"{_opening(made)}, and {theirs.name} {count_of(times, 'time')}."
+        return Reason("more_calls", mine, explanation, lines)
+    if rival := _rival(call, theirs):
+        explanation = (
+            f"{_opening(mine.verb('makes', 'make'))} one call too many: this one, or the one before it:"
+        )
+        return Reason("extra_call", mine, explanation, [rival])
+    is_guarded = lines or _is_decorated(call)  # or the others may have called the same function
+    cures = (cure for function, cure in _CURES.items() if is_guarded and _calls(call.stack, function))
     cure = next(cures, "Every rank of the group must make it.")
-    return Reason("extra_call", mine, f"{fact} {cure}", lines[:1])
+    return Reason("extra_call", mine, f"Only {mine.verb('makes', 'make')} this call. {cure}", lines)
+
+
+def _rival(call: Made, theirs: Party) -> Frame | None:
+    """The call before, if that could be the stray one just as well, and this one the partner of a branch."""
+    if call.index == 0 or call.channel.form[call.index - 1] != call.channel.form[call.index]:
+        return None
+    before = Made(call.history, call.channel, call.position - 1)
+    line = asking_line(before.asked_at)
+    is_new = not _times(theirs, before, ever=True) and line != asking_line(call.asked_at)
+    return line if is_new and before.site.total == 1 else None
 
 
 def _first_shifted(call: Made, theirs: Party) -> Made | None:
@@ -307,8 +347,7 @@ def _first_shifted(call: Made, theirs: Party) -> Made | None:
 
 
 def _channel_of(party: Party, call: Made) -> Channel | None:
-    name = next(name for name, channel in call.history.channels.items() if channel is call.channel)
-    return party.history.channels.get(name)
+    return party.history.channels.get(call.channel.name)
 
 
 def _times(party: Party, call: Made, ever: bool = False) -> int:
@@ -317,6 +356,11 @@ def _times(party: Party, call: Made, ever: bool = False) -> int:
     if party.call and party.call.channel is channel and not ever:
         return party.call.times(key)
     return sum(site.total for site in channel.sites if site.key == key) if channel else 0
+
+
+def _is_decorated(call: Made) -> bool:
+    """With `rank_zero_only`."""
+    return any(frame.file.endswith("/rank_zero.py") for frame in call.asked_at)
 
 
 def _has_made(party: Party, call: Made) -> bool:

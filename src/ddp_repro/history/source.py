@@ -31,8 +31,7 @@ def apart(stack: Stack, other: Stack) -> Stack:
 
 def rank_conditions(stack: Stack, other: Stack) -> list[Frame]:
     """Those of the `conditions` that are about the rank."""
-    tests = conditions(stack, other).items()
-    return [frame for frame, test in tests if _ABOUT_THE_RANK.search(_NOT_DISTRIBUTED.sub("", test.lower()))]
+    return [frame for frame, test in conditions(stack, other).items() if _is_about_the_rank(test)]
 
 
 def conditions(stack: Stack, other: Stack) -> dict[Frame, str]:
@@ -56,15 +55,18 @@ def ways_past(stack: Stack) -> list[Frame]:
 
 
 def ways_out(stack: Stack, other: Stack) -> list[Frame] | None:
-    """The `break`s of a loop that holds this call and ends before the other. None without such a loop."""
+    """The `break`s of a loop that holds this call and ends before the other. None without such a loop.
+
+    A rank that ran to the end of its script has no stack.
+    """
     mine, theirs = apart(stack, other), apart(other, stack)
-    if not (mine and theirs and _function(mine[0]) == _function(theirs[0]) and mine[0].line < theirs[0].line):
+    if other and not _is_above(mine, theirs):
         return None
     loops = [
         (frame, block)
         for frame in mine
         for block in _blocks_around(frame)
-        if isinstance(block, _LOOPS) and not (frame is mine[0] and _holds(block, theirs[0].line))
+        if isinstance(block, _LOOPS) and not (other and frame is mine[0] and _holds(block, theirs[0].line))
     ]
     found = [_at(frame, jump) for frame, loop in loops for jump in _jumps(loop, ast.Break | ast.Return)]
     return list(dict.fromkeys(found)) if loops else None
@@ -73,11 +75,31 @@ def ways_out(stack: Stack, other: Stack) -> list[Frame] | None:
 def comes_before(stack: Stack, other: Stack) -> bool:
     """Whether a rank must pass this call's line to get to the other's. In a loop, either may be first."""
     mine, theirs = apart(stack, other), apart(other, stack)
-    if not (mine and theirs and _function(mine[0]) == _function(theirs[0]) and mine[0].line < theirs[0].line):
+    if not _is_above(mine, theirs):
         return False
     shared = [block for block in _blocks_around(mine[0]) if _holds(block, theirs[0].line)]
     in_branches = bool(shared) and isinstance(shared[-1], ast.If) and _splits(shared[-1], mine[0], theirs[0])
-    return not in_branches and not any(isinstance(block, _LOOPS) for block in shared)
+    is_readable = bool(_blocks_around(mine[0]))
+    return is_readable and not in_branches and not any(isinstance(block, _LOOPS) for block in shared)
+
+
+def likeliest(jumps: list[Frame]) -> list[Frame]:
+    """Those that depend on the rank, if any does."""
+    return [jump for jump in jumps if any(map(_is_about_the_rank, _tests_around(jump)))] or jumps
+
+
+def _tests_around(frame: Frame) -> list[str]:
+    return [ast.unparse(block.test) for block in _blocks_around(frame) if isinstance(block, ast.If)][-1:]
+
+
+def _is_about_the_rank(test: str) -> bool:
+    return bool(_ABOUT_THE_RANK.search(_NOT_DISTRIBUTED.sub("", test.lower())))
+
+
+def _is_above(mine: Stack, theirs: Stack) -> bool:
+    return (
+        bool(mine and theirs) and _function(mine[0]) == _function(theirs[0]) and mine[0].line < theirs[0].line
+    )
 
 
 def _splits(branching: ast.If, first: Frame, second: Frame) -> bool:

@@ -133,6 +133,8 @@ class Call(Struct, frozen=True, kw_only=True):
     stack: Stack = ()
     """For a metric, that of its `self.log`, also if the sync came later."""
     metric: str | None = None
+    sync_dist: bool = False
+    """False for a torchmetrics object, which syncs by itself."""
     hook: str | None = None
     thread: str | None = None
     """None for the main thread."""
@@ -141,8 +143,8 @@ class Call(Struct, frozen=True, kw_only=True):
 
 
 Kind = Literal[
-    "extra_call", "earlier_call", "skipped", "out_of_data", "left_loop", "arguments", "order", "threads",
-    "signal_handler", "exception", "different_calls", "late", "ended",
+    "extra_call", "more_calls", "earlier_call", "skipped", "out_of_data", "left_loop", "arguments", "order",
+    "threads", "signal_handler", "exception", "different_calls", "late", "ended",
 ]  # fmt: skip
 
 

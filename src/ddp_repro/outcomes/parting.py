@@ -8,7 +8,7 @@ from pathlib import Path
 from .model import Call, Divergence, Frame, Rank
 from .phrases import count_of, name_ranks
 from .secrets import Secrets
-from .stacks import asking_line, is_backward, known_call, waiting_call
+from .stacks import asking_line, is_backward, is_in_trainer, known_call, waiting_call
 
 _MOST_CALLS, _MOST_LINES, _MOST_COUNTS = 4, 3, 3
 _EXPLAINED_FIRST = ("skipped", "out_of_data", "left_loop", "earlier_call", "exception")
@@ -28,7 +28,9 @@ def divergence_lines(divergence: Divergence, ranks: Sequence[Rank]) -> Iterator[
     if divergence.kind in _EXPLAINED_FIRST and lines:
         yield from (divergence.explanation, *lines, *calls)
     else:
-        decided = ["This decides who makes the call:"] if lines else []
+        decided = (
+            ["This decides who makes the call:"] if lines and not divergence.explanation.endswith(":") else []
+        )
         yield from filter(None, (*calls, divergence.explanation, *decided, *lines))
     yield from _counts(ranks)
 
@@ -50,8 +52,12 @@ def _made(call: Call, has_groups: bool) -> str:
     if has_groups:
         words += f" among {name_ranks(call.group)}"
     purpose = "backward" if is_backward(call.stack) else known_call(call.stack)
+    if call.metric:
+        purpose = f'self.log("{call.metric}"{", sync_dist=True" if call.sync_dist else ""})'
+    elif not (purpose or call.hook or asking_line(call.stack)) and is_in_trainer(call.stack):
+        purpose = "the trainer itself"
     details = (
-        f'for self.log("{call.metric}", sync_dist=True)' if call.metric else purpose and f"for {purpose}",
+        purpose and f"for {purpose}",
         call.hook and f"in {call.hook}",
         call.in_signal_handler and "in a signal handler",
         call.thread and f"in the thread {call.thread}",

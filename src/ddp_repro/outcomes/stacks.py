@@ -15,6 +15,7 @@ _TRAINING_LOOPS = (("trainer/trainer.py", "_fit_impl"), ("transformers/trainer.p
 _KNOWN_CALLS = {
     ("trainer/trainer.py", "save_checkpoint"): "save_checkpoint",
     ("fabric/fabric.py", "save"): "fabric.save",
+    ("fabric/fabric.py", "all_reduce"): "fabric.all_reduce",
     ("torchmetrics/metric.py", "sync"): "a metric's compute",
     ("parallel/distributed.py", "forward"): "DDP's forward",
     ("parallel/distributed.py", "__init__"): "DDP's set-up",
@@ -77,7 +78,12 @@ def asking_line(stack: Stack) -> Frame | None:
     """The project's line that asked for this. None for what a trainer does by itself, far below `fit`."""
     frame = next((frame for frame in reversed(stack) if not frame.is_installed), None) or users_frame(stack)
     below = takewhile(lambda each: each is not frame, reversed(stack))
-    return None if any(_is(each, mark) for each in below for mark in _TRAINING_LOOPS) else frame
+    return None if is_in_trainer(tuple(below)) else frame
+
+
+def is_in_trainer(stack: Stack) -> bool:
+    """In the training loop of Lightning or of Hugging Face."""
+    return any(_is(frame, mark) for frame in stack for mark in _TRAINING_LOOPS)
 
 
 def stack_lines(stack: Stack) -> Iterator[str]:

@@ -109,6 +109,7 @@ class _Reading:
         # A send pairs with a recv.
         kinds = {e.number: f"{'' if channel.is_pair else e.op} {e.dtype}" for e in entries}
         return Channel(
+            name=channel.name,
             members=channel.members,
             is_pair=channel.is_pair,
             sites=[self._site(entry, totals[entry.number]) for entry in entries],

@@ -50,7 +50,7 @@ _libraries: list[object] = []  # a library's kernels go when it does
 
 def install() -> None:
     when_imported("torch", _add_kernels)
-    compiler.hide(globals(), vars(channels), vars(sites), vars(journal), vars(journal.Journal))
+    compiler.hide(globals())
 
 
 def _add_kernels(torch: Any) -> None:
@@ -72,13 +72,15 @@ def _kernel(torch: Any, overload: Any, operator: _Operator) -> tuple[Callable[..
     gets_keys = hasattr(overload, "redispatch")
     go_on = _redispatch(torch, overload) if gets_keys else _dispatch_by_tensors(torch, overload)
 
+    set_compiler = compiler.switch_of(torch)
+
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        if book := journal.current():
-            try:
-                with torch._C.DisableTorchFunction():  # a mode would see the looks at the tensors
-                    _record(book, operator, args[gets_keys:], group_at)
-            except Exception:
-                book.counters[journal.IS_INCOMPLETE] = 1
+        compiling = set_compiler(None)
+        try:
+            with torch._C.DisableTorchFunction():  # a mode would see the looks at the tensors
+                _record(operator, args[gets_keys:], group_at)
+        finally:
+            set_compiler(compiling)
         try:
             return go_on(*args, **kwargs)
         except BaseException as error:
@@ -123,7 +125,15 @@ def _dispatch_by_tensors(torch: Any, overload: Any) -> Callable[..., Any]:
     return go_on
 
 
-def _record(book: journal.Journal, operator: _Operator, args: tuple[Any, ...], group_at: int) -> None:
+def _record(operator: _Operator, args: tuple[Any, ...], group_at: int) -> None:
+    if book := journal.current():
+        try:
+            _add_call(book, operator, args, group_at)
+        except Exception:
+            book.counters[journal.IS_INCOMPLETE] = 1
+
+
+def _add_call(book: journal.Journal, operator: _Operator, args: tuple[Any, ...], group_at: int) -> None:
     op, shown, sized, root_at = operator
     tensors = [] if shown is None else _tensors(args[shown])
     group = channels.group_of(args[group_at])
@@ -136,7 +146,7 @@ def _record(book: journal.Journal, operator: _Operator, args: tuple[Any, ...], g
         channel, root = group, group.members[root] if 0 <= root < len(group.members) else root
     size = -1 if sized is None else sum([tensor.numel() for tensor in _tensors(args[sized])])
     shapes = "".join([f"{'x'.join(map(str, tensor.shape))};" for tensor in tensors[:8]])
-    site = sites.site_of(book, sys._getframe(2), op, channel, tensors[0].dtype if tensors else None)
+    site = sites.site_of(book, sys._getframe(3), op, channel, tensors[0].dtype if tensors else None)
     book.add_call(channel.name, site, size, root, shapes.encode())
 
 

@@ -9,7 +9,7 @@ from .imports import when_imported
 
 
 def hide(*namespaces: Mapping[str, Any]) -> None:
-    """Every function of these modules and classes."""
+    """Every function of these modules, but not those that they call."""
 
     def skip_all(eval_frame: Any) -> None:
         for namespace in namespaces:
@@ -17,6 +17,12 @@ def hide(*namespaces: Mapping[str, Any]) -> None:
                 eval_frame.skip_code(code)
 
     when_imported("torch._dynamo.eval_frame", skip_all)
+
+
+def switch_of(torch: Any) -> Any:
+    """A function that sets the compiler of this thread, and returns the one before."""
+    dynamo = getattr(torch._C, "_dynamo", None)
+    return dynamo.eval_frame.set_eval_frame if dynamo else lambda compiler: None
 
 
 def _is_own(value: object) -> bool:

@@ -1,0 +1,75 @@
+"""the cost of keeping histories: on each step, over a million calls, and in `inspect`"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+
+from msgspec.structs import replace
+
+from ddp_repro.cluster.place import Place
+from ddp_repro.cluster.view import ViewFile, read_views
+from ddp_repro.history.model import pack, unpack
+
+from .measuring import JOBS, spread, timed
+
+_OURS = [sys.executable, "-m", "ddp_repro"]
+_ENV = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+_RANKS, _TURNS = 1024, 3
+
+
+def main(python: str) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        for seconds, steps in ((0.1, 80), (0.002, 500)):
+            _step_cost([python, JOBS / "steps.py", str(seconds), str(steps)], Path(scratch, "steps"))
+        shared = Path(scratch, "million")
+        subprocess.run([*_watch(shared), python, JOBS / "million.py", shared], env=_ENV, check=True)
+        _inspect(Path(scratch, "steps"), Path(scratch, "cluster"))
+
+
+def _watch(shared: Path) -> list[str | Path]:
+    return [*_OURS, "watch", "--dir", shared, "--"]
+
+
+def _step_cost(command: list[str | Path], shared: Path) -> None:
+    def step(*front: str | Path) -> float:
+        printed = subprocess.run([*front, *command], env=_ENV, capture_output=True, text=True, check=True)
+        return 1000 * float(re.findall(r"median step ([\d.]+)", printed.stdout)[0])
+
+    plain, recorded = zip(*((step(), step(*_watch(shared))) for _ in range(_TURNS)), strict=True)
+    each = "; ".join(", ".join(f"{step:.2f}" for step in steps) for steps in (plain, recorded))
+    cost = median(recorded) - median(plain)
+    print(f"steps alone and recorded: {each} ms: {cost:+.2f} ms, {cost / median(plain):+.1%}", flush=True)
+
+
+def _inspect(recorded: Path, folder: Path) -> None:
+    """A real rank's full history, given to each of many ranks. No two are the same, and one has a stray call."""
+    view = max(read_views(recorded), key=lambda view: view.start)
+    real = unpack(view.histories[0])
+    name, channel = max(real.channels.items(), key=lambda each: each[1].end)
+    for number in range(_RANKS):
+        own = replace(
+            channel, members=tuple(range(_RANKS)), number=[each + number for each in channel.number]
+        )
+        if number == 700:
+            stray = replace(channel.sites[0], key=1, total=1)
+            own = replace(own, sites=[*own.sites, stray], site=[*own.site[:-1], len(own.sites)])
+            own = replace(own, form=[*own.form[:-1], 0])
+        rank = replace(view.ranks[0], rank=number, status="timed_out", left=None, world_size=_RANKS)
+        place = Place(node=f"gpu{number // 8:03}", task=number)
+        histories = {number: pack(replace(real, channels={name: own}))}
+        shown = replace(
+            view, place=place, ranks=(rank,), expected_ranks=_RANKS, histories=histories, ended=False
+        )
+        ViewFile(folder, place.node).write(replace(shown, stuck=(1, view.seconds)), view.seconds)
+    reports = []
+    inspect = [*_OURS, "inspect", folder]
+    seconds = [timed(lambda: reports.append(subprocess.run(inspect, capture_output=True))) for _ in range(5)]
+    lines = reports[0].stdout.decode().splitlines()
+    print(
+        f"inspect, {_RANKS} ranks with {len(channel.site)} calls each: {spread(seconds)} {len(lines)} lines"
+    )
+    print(*lines[:2], sep="\n")
