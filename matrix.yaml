@@ -41,13 +41,13 @@ environments:
     as-of: 2026-09-11
     packages: {lightning: "2.6.6", torch: "2.9.1"}
   newest:
-    python: "3.11"
-    as-of: 2027-01-01
+    python: "3.15"
+    as-of: 2027-01-07
     packages: {lightning: "2.6.6", torch: "2.16.0"}
 
   # No date and no pins: the weekly early warning.
   upstream:
-    python: "3.13"
+    python: "3.15"
     packages: {lightning: latest, torch: latest}
 
   # uv rejects the metadata of these Lightning releases, so their dependencies are listed by hand.

@@ -20,7 +20,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - name: Make room for two installs of torch
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
       - run: .ci/run
@@ -50,7 +50,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: pip install .
       - id: read
         env:
@@ -71,7 +71,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - name: Allow the network namespace that Ray runs in
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: pip install tox
@@ -93,7 +93,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: nvidia-smi --list-gpus
       - run: pip install tox
       - run: tox -e gpu
@@ -114,7 +114,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: pip install .
       - run: ddp-repro report --html site/index.html
       - uses: actions/upload-pages-artifact@v3
