@@ -46,7 +46,7 @@ def _step_cost(command: list[str | Path], shared: Path) -> None:
 
 
 def _inspect(recorded: Path, folder: Path) -> None:
-    """A real rank's full history, given to each of many ranks. No two are the same, and one has a stray call."""
+    """Many ranks get a real rank's full history. No two are the same, and one has a stray call."""
     view = max(read_views(recorded), key=lambda view: view.start)
     real = unpack(view.histories[0])
     name, channel = max(real.channels.items(), key=lambda each: each[1].end)

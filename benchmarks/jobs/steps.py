@@ -2,6 +2,7 @@
 
 import sys
 import time
+from itertools import pairwise
 from statistics import median
 
 import lightning.pytorch as pl
@@ -27,5 +28,5 @@ class Timed(Model):
 quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
 trainer = pl.Trainer(accelerator="cpu", devices=2, strategy="ddp", max_epochs=1, **quiet)
 trainer.fit(Timed(), DataLoader(torch.ones(2 * STEPS, 4)))
-print("median step", median(later - start for start, later in zip(starts, starts[1:], strict=False)))
+print("median step", median(later - start for start, later in pairwise(starts)))
 torch.distributed.destroy_process_group()
