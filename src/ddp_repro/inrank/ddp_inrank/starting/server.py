@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import fcntl
 import os
 import select
@@ -39,7 +40,7 @@ def _leaving_with(owner: socket.socket) -> Iterator[None]:
 
 def main() -> None:
     owner = socket.socket(fileno=os.dup(0))
-    printed = os.memfd_create("printed")
+    printed = ctypes.CDLL(None).memfd_create(b"printed", 0)  # conda's Python has none in `os`
     fcntl.fcntl(printed, fcntl.F_SETFL, os.O_APPEND)
     nothing = os.open(os.devnull, os.O_RDONLY)
     for fd, standard in ((nothing, 0), (printed, 1), (printed, 2)):
