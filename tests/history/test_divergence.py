@@ -123,7 +123,8 @@ class Samples(list):
     def __getitem__(self, index):
         if (rank, index) == (0, 2): time.sleep(600)  # fault
         return torch.ones(2)
-for batch in torch.utils.data.DataLoader(Samples(range(6)), num_workers=1): train(batch)""",
+for batch in torch.utils.data.DataLoader(Samples(range(6)), num_workers=1, multiprocessing_context="fork"):
+    train(batch)""",
         "late",
         "the DataLoader waits for a worker, which is in __getitem__",
     ),

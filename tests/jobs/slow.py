@@ -57,7 +57,14 @@ def selects(seconds):
 
 @alone
 def loads_data(seconds):
-    list(DataLoader([0, 1], num_workers=1, collate_fn=lambda batch: time.sleep(seconds / 2)))
+    list(
+        DataLoader(
+            [0, 1],
+            num_workers=1,
+            collate_fn=lambda batch: time.sleep(seconds / 2),
+            multiprocessing_context="fork",
+        )
+    )
 
 
 @alone

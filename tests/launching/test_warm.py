@@ -17,6 +17,7 @@ OBSERVER = """
 
     rank = os.environ["RANK"]
     torch.distributed.init_process_group("gloo")
+    loader = torch.utils.data.DataLoader(range(3), num_workers=2, multiprocessing_context="fork")
     seen = {
         "import rank": [each.rank_zero_only.rank for each in (pl.utilities, torchmetrics.utilities.prints)],
         "argv": sys.argv,
@@ -33,7 +34,7 @@ OBSERVER = """
         "debug folder": torch._dynamo.config.debug_dir_root,
         "stdin": sys.stdin.read(),
         "umask": os.umask(0o22),
-        "loaded": [batch.item() for batch in torch.utils.data.DataLoader(range(3), num_workers=2)],
+        "loaded": [batch.item() for batch in loader],
     }
     print(json.dumps(seen))
 

@@ -87,16 +87,30 @@ def test_helpers_that_cannot_free_a_rank_do_not_hide_a_deadlock(ddp, script, gro
     script(uploader, name="site-packages/uploader.py")
     job = group_script(f"""
         import concurrent.futures, multiprocessing
+        multiprocessing.set_start_method("fork")
         {COMPANY[company]}
         dist.recv(torch.ones(1), 1 - rank)
     """)
     assert ddp.run(job, ranks=2, timeout=60, cwd=tmp_path).status == "hung"
 
 
+def test_helpers_from_a_fork_server_do_not_hide_a_deadlock(ddp, script):
+    job = script(f"""
+        import concurrent.futures, multiprocessing, torch, torch.distributed as dist
+        if __name__ == "__main__":
+            multiprocessing.set_start_method("forkserver")
+            dist.init_process_group("gloo")
+            {"; ".join(COMPANY[name] for name in ("text batches", "manager", "executor"))}
+            dist.recv(torch.ones(1), 1 - dist.get_rank())
+    """)
+    assert ddp.run(job, ranks=2, timeout=60).status == "hung"
+
+
 def test_where_memory_cannot_be_read_the_ranks_answer_themselves(ddp, group_script, monkeypatch):
     monkeypatch.setattr("ddp_repro.launching.variables.can_read_children", lambda: False)
     job = group_script("""
         print(len(sys._current_frames()))
+        torch.multiprocessing.set_start_method("fork")
         batches = iter(torch.utils.data.DataLoader(['x' * 100_000] * 9, num_workers=1)); next(batches)
         dist.recv(torch.ones(1), 1 - rank)
     """)

@@ -8,6 +8,8 @@ import pytest
 CHILDREN = """\
 import multiprocessing, os, signal, sys, time
 def crashes(): raise KeyError("label")
+def exits(): sys.exit(3)
+def sleeps(): time.sleep(60)
 def dies(): os.kill(os.getpid(), signal.SIGKILL)
 class Crashing(multiprocessing.Process):
     def run(self): crashes()
@@ -25,16 +27,25 @@ def start(target=None, kind=multiprocessing.Process, **options):
         ("start(crashes)", "KeyError"),
         ("start(kind=Crashing).join()", "KeyError"),
         ("start(dies).join()", "SIGKILL"),
-        ("start(lambda: sys.exit(3)).join()", "SystemExit"),
+        ("start(exits).join()", "SystemExit"),
         ("child = start(crashes); child.join(); print(child.exitcode)", None),
-        ("child = start(lambda: time.sleep(60)); child.terminate(); child.join()", None),
-        ("start(lambda: time.sleep(60), daemon=True)", None),
+        ("child = start(sleeps); child.terminate(); child.join()", None),
+        ("start(sleeps, daemon=True)", None),
         ("with multiprocessing.Pool(1) as pool: pool.apply_async(crashes).wait()", None),
     ],
 )
-def test_a_child_fails_the_job_unless_its_parent_dealt_with_it(ddp, script, body, cause):
-    outcome = ddp.run(script(body, preamble=CHILDREN))
+@pytest.mark.parametrize("method", ["fork", "forkserver"])
+def test_a_child_fails_the_job_unless_its_parent_dealt_with_it(ddp, script, body, cause, method):
+    main = f"if __name__ == '__main__':\n    multiprocessing.set_start_method({method!r})\n    {body}"
+    outcome = ddp.run(script(main, preamble=CHILDREN), timeout=30)
     assert (outcome.status, outcome.cause and outcome.cause.type) == ("failed" if cause else "passed", cause)
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_a_child_that_dies_as_it_imports_the_script_fails_the_job(ddp, script, method):
+    unguarded = f"start(nothing, multiprocessing.get_context({method!r}).Process).join()"
+    outcome = ddp.run(script(f"def nothing(): pass\n{unguarded}", preamble=CHILDREN))
+    assert outcome.status == "failed", outcome
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])

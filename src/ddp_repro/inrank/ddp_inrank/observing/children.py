@@ -55,27 +55,49 @@ def _note_exit(call: Call) -> Steps:
 
 def _observe_multiprocessing(module: Any) -> None:
     process = module.BaseProcess
+    observe(process, "start", _note_start)
     observe(process, "_bootstrap", _note_task)
     process.exitcode = property(stand_in(process.exitcode.fget, _note_look), doc=process.exitcode.__doc__)
+
+
+def _note_start(call: Call) -> Steps:
+    """A child that is no plain fork imports the script first, and may die there."""
+    process = call.args[0]
+    task = _task_of(process)  # `start` forgets the target
+    if (yield).error is None and getattr(process._popen, "method", "fork") != "fork":
+        emit("task", pid=process.pid, **task)
 
 
 def _note_task(call: Call) -> None:
     process = call.args[0]
     # On the instance, since a subclass may have a `run` of its own.
     observe(process, "run", _note_result)
-    target = getattr(process, "_target", None) or type(process).run
-    target = getattr(target, "func", target)
-    module, code = getattr(target, "__module__", None) or "", getattr(target, "__code__", None)
-    parent = process._parent_pid
-    if module == "torch.multiprocessing.spawn":
-        emit("rank", local_rank=process._args[1], by=parent)
+    if getattr(_target_of(process), "__module__", None) == "torch.multiprocessing.spawn":
+        emit("rank", local_rank=process._args[1], by=process._parent_pid)
         output.take_own_output()
+    emit("task", **_task_of(process))
+
+
+def _target_of(process: Any) -> Any:
+    target = getattr(process, "_target", None) or type(process).run
+    return getattr(target, "func", target)
+
+
+def _task_of(process: Any) -> dict[str, object]:
+    target = _target_of(process)
+    module, code = getattr(target, "__module__", None) or "", getattr(target, "__code__", None)
     task = {
         "file": text(code.co_filename) if code else "<unknown>",
         "line": code.co_firstlineno if code else 0,
         "function": getattr(target, "__qualname__", ""),
     }
-    emit("task", stack=[task], by=parent, is_pooled=module.endswith(_POOLS), rank=_rank_of(process, code))
+    is_pooled = module.endswith(_POOLS)
+    return {
+        "stack": [task],
+        "by": process._parent_pid,
+        "is_pooled": is_pooled,
+        "rank": _rank_of(process, code),
+    }
 
 
 def _rank_of(process: Any, code: Any) -> int | None:
