@@ -54,6 +54,9 @@ def _open_files() -> list[io.IOBase]:
 def _distance_from_the_job(file: io.IOBase) -> int:
     if isinstance(file, io.TextIOWrapper):
         return 0
+    raw = file.raw if isinstance(file, io.BufferedWriter) else file
+    if type(raw).__name__ == "_WriteBufferStream":  # from Python 3.12, a GzipFile's own buffer
+        return 2
     if isinstance(file, (io.BufferedWriter, io.BufferedRandom)):
         return 2 if isinstance(file.raw, io.FileIO) else 0
     return 3 if isinstance(file, io.FileIO) else 1
