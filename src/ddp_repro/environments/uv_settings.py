@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import sys
 from urllib.parse import quote
 
 from . import uv
@@ -10,7 +11,8 @@ from .certificates import authorities
 from .pip_settings import pip_sources
 from .sources import PYPI, Location, Sources, without_logins
 
-_NOTHING_TO_COMPILE = ("pip", "compile", os.devnull, "--no-header")
+# With no interpreter named, uv would look for one on PATH, and then try to download one.
+_NOTHING_TO_COMPILE = ("pip", "compile", os.devnull, "--no-header", f"--python={sys.executable}")
 
 
 @functools.cache
