@@ -28,6 +28,7 @@ worker's seed. torch's CPU generator reads only the lower 32.
 from __future__ import annotations
 
 import argparse
+import os
 
 import lightning.pytorch as pl
 import torch
@@ -60,7 +61,7 @@ class Model(pl.LightningModule):
 def seed_worker(worker_id: int) -> None:
     """torch's own seed differs by epoch and worker. Make it differ by rank as well."""
     worker = torch.utils.data.get_worker_info()
-    torch.manual_seed(worker.seed + dist.get_rank() * worker.num_workers)
+    torch.manual_seed(worker.seed + int(os.environ["RANK"]) * worker.num_workers)
 
 
 def check_draws(draws: list[list[int]]) -> None:

@@ -4,10 +4,14 @@ import shutil
 import socket
 import subprocess
 import sys
+from datetime import date
 
 import pytest
 
 from ddp_repro.environments import cache
+from ddp_repro.environments.interpreter import Interpreter
+from ddp_repro.environments.provision import _python_for
+from ddp_repro.environments.releases import PYTHONS, Build, Release
 
 WITH_TOYLIB = ["run", "job.py", "--with", "toylib==1"]
 
@@ -132,3 +136,17 @@ def test_an_install_that_was_killed_is_made_afresh_and_one_in_use_is_not_pruned(
     folder = cache.entry("toy", 1, lambda folder: (folder / "whole").touch())
     assert {"half", "whole"} & {path.name for path in folder.iterdir()} == {"whole"}
     assert not cache.remove(folder.name)
+
+
+@pytest.mark.parametrize(
+    ("version", "day", "users", "chosen"),
+    [
+        ("2.0.8", date(2023, 8, 30), 15, "3.11"),
+        ("2.0.8", date(2023, 8, 30), 12, "3.12"),
+        ("1.6.5", date(2022, 7, 13), 15, "3.10"),
+        ("2.2.5", date(2024, 5, 22), 15, "3.15"),
+    ],
+)
+def test_a_release_that_needs_another_python_gets_one_of_its_day(version, day, users, chosen):
+    release = Release("lightning", version, day, (Build("", tuple(PYTHONS)),), False)
+    assert _python_for([release], Interpreter("python", (3, users, 0), ())) == chosen

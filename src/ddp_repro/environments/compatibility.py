@@ -22,6 +22,7 @@ class Rule(NamedTuple):
 _RULES = (
     Rule(LIGHTNING, "<2.4", "setuptools<82"),  # for pkg_resources
     Rule(LIGHTNING, "<2.1", "numpy<2"),  # for np.Inf
+    Rule(LIGHTNING, "<2.1", f"{PYTHON}<3.13"),  # that NumPy has no build for a later one
     Rule(("lightning",), "<1.8.4", "pyparsing"),
     Rule(("torchmetrics",), "<1", "setuptools<82"),
     Rule(("torch",), "<2.3", "numpy<2"),  # built against NumPy 1

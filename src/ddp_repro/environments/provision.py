@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from functools import cached_property
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
 
 from ..errors import Unavailable, UsageError
 from ..outcomes.model import Change
@@ -142,13 +143,22 @@ def provide(
         text for text in also if not is_met(need := Requirement(text), provision.base.versions.get(need.name))
     ]
     undated: set[str] = set()
+    provision = _with_unstated_needs(provision, {pin.name: pin.version for pin in pins})
     if provision.base is not original:
         # The user's other dependencies stay as near to their versions as the new Python allows.
-        used = set(imported()) - {pin.name for pin in pins}
-        undated = used - {"torch", "numpy", *BUILT_ON_TORCH}
-        wanted += [f"{name}<={original.versions[name]}" if name in undated else name for name in sorted(used)]
-        provision = replace(provision, path=tuple(map(str, original.source_folders())))
-    provision = _with_unstated_needs(provision, {pin.name: pin.version for pin in pins})
+        pinned = {pin.name for pin in pins}
+        used = {
+            *imported(),
+            *original.versions.keys() & ({"torch"} if pinned & {*LIGHTNING} else ()),
+        } - pinned
+        tied = used & ({"numpy", *BUILT_ON_TORCH} if "torch" in pinned else {*LIGHTNING})
+        kept = [f"{name}<={Version(original.versions[name]).public}" for name in sorted(used - tied)]
+        provision = replace(provision, path=(*provision.path, *map(str, original.source_folders())))
+        wanted += sorted(tied)
+        if "torch" in pinned:
+            wanted, undated = [*wanted, *kept], used - tied
+        else:  # a layer of their own, which many releases then share
+            provision = provision.meeting(kept, dated=False)
     swapped = [pin for pin in pins if not is_met(Requirement(pin.pin), provision.base.versions.get(pin.name))]
     if late := [pin.pin for pin in swapped if pin.name in LIGHTNING]:
         provision = replace(provision, late_path=(layers.layer(provision.base, late),))
@@ -182,7 +192,16 @@ def _python_for(pins: Sequence[Release], original: Interpreter) -> str:
         raise Unavailable(
             f"{' with '.join(pin.pin for pin in pins)} has no build for Python 3.8 or later here"
         )
-    return min(able, key=lambda python: abs(int(python[2:]) - original.version[1]))
+    if original.minor_version in able:
+        return original.minor_version
+    day = day_for(pins) or date.max
+
+    def distance(python: str) -> tuple[bool, int]:
+        """The companions of that day have no builds for a Python that came later. One comes each October."""
+        minor = int(python[2:])
+        return date(2011 + minor, 10, 1) > day, abs(minor - original.version[1])
+
+    return min(able, key=distance)
 
 
 def _with_unstated_needs(provision: Provision, versions: dict[str, str]) -> Provision:
