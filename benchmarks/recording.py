@@ -18,12 +18,12 @@ from .measuring import JOBS, spread, timed
 
 _OURS = [sys.executable, "-m", "ddp_repro"]
 _ENV = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-_RANKS, _TURNS = 1024, 3
+_RANKS, _TURNS = 1024, 5
 
 
 def main(python: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        for seconds, steps in ((0.1, 80), (0.002, 500)):
+        for seconds, steps in ((0.1, 60), (0.002, 400)):
             _step_cost([python, JOBS / "steps.py", str(seconds), str(steps)], Path(scratch, "steps"))
         shared = Path(scratch, "million")
         subprocess.run([*_watch(shared), python, JOBS / "million.py", shared], env=_ENV, check=True)

@@ -5,7 +5,9 @@ A kernel at the `BackendSelect` key of torch's c10d operators sees them all, als
 
 from __future__ import annotations
 
+import math
 import sys
+from functools import lru_cache
 from typing import Any, Callable, NamedTuple
 
 from . import channels, compiler, journal, signals, sites
@@ -144,10 +146,19 @@ def _add_call(book: journal.Journal, operator: _Operator, args: tuple[Any, ...],
         channel, root = channels.to_peer(group, op, root), args[group_at + (root_at or 0) + 1]  # the tag
     else:
         channel, root = group, group.members[root] if 0 <= root < len(group.members) else root
-    size = -1 if sized is None else sum([tensor.numel() for tensor in _tensors(args[sized])])
-    shapes = "".join([f"{'x'.join(map(str, tensor.shape))};" for tensor in tensors[:8]])
+    shapes = tuple([tensor.shape for tensor in tensors])
+    size, text = _described(shapes)
+    if sized != shown:
+        size = -1 if sized is None else sum([tensor.numel() for tensor in _tensors(args[sized])])
     site = sites.site_of(book, sys._getframe(3), op, channel, tensors[0].dtype if tensors else None)
-    book.add_call(channel.name, site, size, root, shapes.encode())
+    book.add_call(channel.name, site, size, root, text)
+
+
+@lru_cache(maxsize=256)
+def _described(shapes: tuple[tuple[int, ...], ...]) -> tuple[int, bytes]:
+    """The number of values, and the shapes as text."""
+    text = "".join(f"{'x'.join(map(str, shape))};" for shape in shapes[:8])
+    return sum(map(math.prod, shapes)), text.encode()
 
 
 def _tensors(value: Any) -> list[Any]:

@@ -11,6 +11,7 @@ from .channels import Channel
 from .ending import own_stack
 from .events import describe_frames, text
 from .journal import STEPS, Journal
+from .standins import callers
 
 _DEEPEST = 120
 _codes: dict[int, CodeType] = {}
@@ -19,18 +20,20 @@ _codes: dict[int, CodeType] = {}
 
 def site_of(book: Journal, frame: FrameType | None, op: str, channel: Channel, dtype: object) -> int:
     """The number of its entry. This runs for every call, so it only collects what tells sites apart."""
-    frames: list[FrameType] = []
+    places: list[int] = []
     metric, syncing = None, lightning.syncing_code
-    while frame and len(frames) < _DEEPEST:
-        frames.append(frame)
-        if id(frame.f_code) in syncing:
+    for _ in range(_DEEPEST):
+        if frame is None:
+            break
+        code = id(frame.f_code)
+        places += code, frame.f_lasti
+        if code in syncing:
             metric = lightning.metric_in(frame)
         frame = frame.f_back
-    places = (*[id(each.f_code) for each in frames], *[each.f_lasti for each in frames])
     handled, is_in_handler = sys.exc_info()[0], signals.is_in_handler()
-    key = (op, channel.name, dtype, metric, handled, is_in_handler, places)
-    if key in book.entries:
-        return book.entries[key]
+    key = (op, channel.name, dtype, metric, handled, is_in_handler, tuple(places))
+    if (known := book.entries.get(key)) is not None:
+        return known
     if channel.name not in book.entries:
         book.add_entry(channel.name, {"kind": "channel", **channel._asdict()})
     fields = {
@@ -42,6 +45,7 @@ def site_of(book: Journal, frame: FrameType | None, op: str, channel: Channel, d
     }
     if book.is_crowded:
         return book.entries.get(key[:3]) or book.add_entry(key[:3], fields)
+    frames = list(callers())
     _codes.update((id(each.f_code), each.f_code) for each in frames)
     details = {
         "stack": own_stack()[-_DEEPEST:],
