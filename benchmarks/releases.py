@@ -106,6 +106,7 @@ def _first_answer(project: Path, *words: str) -> tuple[float, float, dict]:
 def _bisect(package: str, oldest: str, python: str, project: Path, loop: _Loop) -> None:
     ends = ["--from", oldest, "--to", between(package, oldest, None, python)[-1].version]
     words = ["bisect", "train.py", "--package", package, *ends, "--python", python]
+    _ours(project, *words)  # a failure is also tried on other companions, which no scan has fetched
     likely, confirmed, answer = _first_answer(project, *words)
     runs = [step["version"] for step in answer["steps"]]
     print(f"bisect to {answer['before']} → {answer['after']}, in {len(runs)} runs")

@@ -178,6 +178,7 @@ def test_the_planted_line_is_named_first(ddp, group_script, body, kind, words):
     assert (outcome.divergence.kind, outcome.divergence.is_cause) == (kind, True), outcome
     assert first_line_named(outcome, job).endswith("# fault"), outcome
     assert words in str(outcome)
+    assert ("no collective finished for" in str(outcome)) == (kind == "late")
 
 
 @pytest.mark.parametrize(("body", "words", "bugs"), IN_LIGHTNING.values(), ids=IN_LIGHTNING)

@@ -56,9 +56,6 @@ def merge(every_view: Sequence[View], now: float) -> Outcome:
     still = min((view.same_stacks_for for view in views if view.ended_by or not view.ended), default=0)
     if status in ("running", "timed_out") and still >= HEARTBEAT:
         notes.append(f"for the last {still:.0f} s, every look found each rank in the same place")
-    waits = [rank.since_collective for rank in ranks if rank.since_collective is not None]
-    if status in ("running", "timed_out") and min(waits, default=0.0) >= HEARTBEAT:
-        notes.append(f"no collective has started for {min(waits):.0f} s")
     if missing_nodes:
         notes.append(f"{name_nodes(missing_nodes)} never came: no watcher reports from there")
     if unseen and not never_met:

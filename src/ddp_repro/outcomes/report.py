@@ -12,6 +12,7 @@ from .stacks import is_in_collective, place_of, stack_lines
 from .terminal import without_control_codes
 
 _OUTPUT_LINES = 15
+_SHORTEST_STANDSTILL = 2.0
 _GROUPS_IN_FULL, _GROUPS_IN_A_LINE = 3, 5
 
 
@@ -59,6 +60,7 @@ def report(outcome: Outcome, with_output: bool = True) -> str:
         divergence and is_aside and "\n".join([f"Before that, {divergence.summary}", *parting]),
         outcome.missing and f"{name_ranks(outcome.missing)} never came{_why_missing(outcome)}",
         "\n".join(outcome.notes),
+        _standstill(outcome),
         _cut_short(outcome),
         *(_telling_outputs(outcome) if with_output else ()),
         _setting(outcome),
@@ -66,6 +68,13 @@ def report(outcome: Outcome, with_output: bool = True) -> str:
         outcome.status != "passed" and "\n".join(outcome.unmet),
     ]
     return without_control_codes("\n\n".join(map(str, filter(None, sections))))
+
+
+def _standstill(outcome: Outcome) -> str:
+    """A collective finishes moments after its last rank has begun it."""
+    waits = [rank.since_collective for rank in outcome.ranks if rank.since_collective is not None]
+    is_news = outcome.status in ("running", "timed_out") and min(waits, default=0.0) >= _SHORTEST_STANDSTILL
+    return f"no collective finished for {min(waits):.0f} s" if is_news else ""
 
 
 def _cut_short(outcome: Outcome) -> str:

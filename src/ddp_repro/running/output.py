@@ -21,6 +21,7 @@ _LONGEST_LINE = 64 * 1024
 _BETWEEN_DRAWINGS = 10.0  # where a line cannot be redrawn
 _CURSOR_UP = "\x1b[A"  # tqdm goes down to draw an inner bar, and up again
 _BREAK = re.compile(rf"(\r*\n|\r(?!\Z)|{re.escape(_CURSOR_UP)})")
+_DISCARDED = re.compile("\0{1024,}")  # the middle of a large file is given back to the disk
 _CLEAR_LINE = "\r\x1b[K"
 
 
@@ -65,6 +66,7 @@ class LiveOutput:
             start = max(stream.read, size - _MOST_AT_ONCE)
             skipped, stream.read = start - stream.read, size
             text = stream.decoder.decode(os.pread(file.fileno(), size - start, start))
+            text = _DISCARDED.sub("\n[... some output came too fast to be shown ...]\n", text)
             if not skipped:
                 return text
             # Half a line may hold half a secret.
