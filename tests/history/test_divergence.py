@@ -203,6 +203,18 @@ def test_an_error_of_its_own_leads_also_after_calls_from_two_branches(ddp, group
     assert not outcome.divergence.is_cause
 
 
+def test_a_library_that_chokes_on_a_mispaired_call_is_not_the_cause(ddp, group_script):
+    job = group_script("""
+        from torchmetrics.utilities.distributed import gather_all_tensors
+        if rank == 0:
+            dist.barrier(); dist.all_gather([torch.tensor([0])] * 2, torch.tensor([2**60]))  # fault
+        gather_all_tensors(torch.ones(1))
+    """)
+    outcome = ddp.run(job, ranks=2)
+    assert (outcome.cause.rank, outcome.cause.type, outcome.divergence.is_cause) == (1, "RuntimeError", True)
+    assert first_line_named(outcome, job).endswith("# fault"), outcome
+
+
 def test_a_rank_that_a_watchdog_aborts_is_the_victim(ddp, group_script):
     job = group_script("""
         import ctypes

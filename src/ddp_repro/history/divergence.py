@@ -9,7 +9,7 @@ from ..outcomes.blame import LEFT_EARLY, follows_from_a_collective
 from ..outcomes.model import Call, Cause, Divergence, Outcome, Rank, Stack
 from ..outcomes.phrases import count_of
 from .model import History, Made
-from .parting import Parting, find_parting, has_gone
+from .parting import Parting, chokes_on, find_parting, has_gone
 from .reasons import Party, Reason, find_reason
 
 LATE = "Late"
@@ -108,11 +108,13 @@ def _divergence(
         explanation=reason.explanation,
         lines=tuple(reason.lines),
         step=step if has_steps else None,
-        is_cause=_is_cause(reason, cause, ranks),
+        is_cause=_is_cause(reason, calls, cause, ranks),
     )
 
 
-def _is_cause(reason: Reason, cause: Cause | None, ranks: Mapping[int, Rank]) -> bool:
+def _is_cause(
+    reason: Reason, calls: tuple[Call, ...], cause: Cause | None, ranks: Mapping[int, Rank]
+) -> bool:
     if cause is None or cause.type == LATE:
         return True
     if reason.kind == "ended" or cause.rank is None:
@@ -122,6 +124,8 @@ def _is_cause(reason: Reason, cause: Cause | None, ranks: Mapping[int, Rank]) ->
         return True
     if reason.kind == "late":
         return _gave_up(rank)
+    if any(chokes_on(rank.error, call.stack) for call in calls if call.op):
+        return True
     # gloo aborts from a thread of its own when sizes differ.
     return _was_aborted(rank) or (rank.error is not None and follows_from_a_collective(rank.error))
 

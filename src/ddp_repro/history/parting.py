@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..outcomes.model import Rank, is_nccl
+from ..outcomes.model import Error, Rank, Stack, is_nccl
+from ..outcomes.stacks import asking_line
 from .alignment import earlier_extra, first_clash
 from .model import Channel, History, Made
 
@@ -44,6 +45,12 @@ def find_parting(ranks: Mapping[int, Rank], histories: Mapping[int, History]) ->
 
 def has_gone(rank: Rank) -> bool:
     return rank.status == "passed" or rank.left is not None
+
+
+def chokes_on(error: Error | None, call: Stack) -> bool:
+    """A library may fail on what it received, within the very line that made the call."""
+    line = asking_line(call)
+    return bool(error and line and asking_line(error.stack) == line and error.stack[-1].in_library)
 
 
 def _channels(histories: Mapping[int, History]) -> Iterator[_Seen]:
@@ -112,6 +119,8 @@ def _unanswered(channels: Sequence[_Seen], ranks: Mapping[int, Rank]) -> Parting
         return _circle({rank: call for rank, (call, _) in oldest.items()}, oldest)
     (_, other), rank, call, channel, idle = min(ends, key=lambda end: end[:2])
     never_comes = has_gone(ranks[other]) or ranks[other].status == "hung"
+    if last := channel.at(call.position - 1).get(other):
+        never_comes |= chokes_on(ranks[other].error, last.asked_at)
     if never_comes and (traced := _traced_back(channel, rank, [other], call.position)).is_extra:
         return traced
     calls = {each: made for each, made in channel.at(call.position).items() if made or each in idle}
