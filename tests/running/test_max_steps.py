@@ -37,7 +37,8 @@ def test_lightning_still_validates_checkpoints_and_tears_down(
         Model.teardown = lambda model, stage: print("torn down")
         loader = lambda size: torch.utils.data.DataLoader(torch.ones(size, 1))
         trainer = pl.Trainer(
-            accelerator="cpu", devices=2, {length}, accumulate_grad_batches=2, val_check_interval=15,
+            accelerator="cpu", devices=2, strategy="ddp", {length},
+            accumulate_grad_batches=2, val_check_interval=15,
             num_sanity_val_steps=0, logger=False, enable_progress_bar=False,
         )
         trainer.fit(Model(), loader(40), loader(2))

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from hashlib import blake2b
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any, Literal
 from zlib import crc32
@@ -23,7 +24,7 @@ from .processes import Processes
 
 _HEAD = struct.Struct(f"<{journal.OF_ENTRIES}q")
 # Ranks of one job reach the same line through different ones of these.
-_LAUNCHING = ("/launchers/", "/multiprocessing/", "runpy", "<string>", "/bin/")
+_LAUNCHING = ("/launchers/", "/multiprocessing/", "runpy", "<string>", "/bin/", "/trainer/call.py")
 
 
 class _Entry(Struct, frozen=True):
@@ -130,7 +131,7 @@ class _Reading:
     def _site(self, entry: _Entry, total: int) -> Site:
         metric = entry.metric and self._secrets.hide(entry.metric[0])
         return Site(
-            key=_key(entry.stack, entry.op, metric),
+            key=_key(_from_the_metric(entry.stack) if metric else entry.stack, entry.op, entry.metric),
             op=entry.op,
             stack=self._indexed(entry.stack),
             dtype=entry.dtype,
@@ -150,6 +151,11 @@ class _Reading:
 
     def _indexed(self, stack: Iterable[Frame]) -> Frames:
         return tuple(self._frames.setdefault(frame, len(self._frames)) for frame in stack)
+
+
+def _from_the_metric(stack: Stack) -> Stack:
+    """Whatever first asks for a value syncs it, and that may be a progress bar on one rank only."""
+    return tuple(dropwhile(lambda frame: frame.function not in ("compute", "update"), stack))
 
 
 def _key(stack: Stack, *more: object) -> int:
