@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from statistics import median
 
 from msgspec.structs import replace
 
@@ -18,12 +17,12 @@ from .measuring import JOBS, spread, timed
 
 _OURS = [sys.executable, "-m", "ddp_repro"]
 _ENV = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-_RANKS, _TURNS = 1024, 5
+_RANKS = 1024
 
 
 def main(python: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        for seconds, steps in ((0.1, 60), (0.002, 400)):
+        for seconds, steps in ((0.1, 400), (0.002, 1500)):
             _step_cost([python, JOBS / "steps.py", str(seconds), str(steps)], Path(scratch, "steps"))
         shared = Path(scratch, "million")
         subprocess.run([*_watch(shared), python, JOBS / "million.py", shared], env=_ENV, check=True)
@@ -35,14 +34,16 @@ def _watch(shared: Path) -> list[str | Path]:
 
 
 def _step_cost(command: list[str | Path], shared: Path) -> None:
-    def step(*front: str | Path) -> float:
-        printed = subprocess.run([*front, *command], env=_ENV, capture_output=True, text=True, check=True)
-        return 1000 * float(re.findall(r"median step ([\d.]+)", printed.stdout)[0])
-
-    plain, recorded = zip(*((step(), step(*_watch(shared))) for _ in range(_TURNS)), strict=True)
-    each = "; ".join(", ".join(f"{step:.2f}" for step in steps) for steps in (plain, recorded))
-    cost = median(recorded) - median(plain)
-    print(f"steps alone and recorded: {each} ms: {cost:+.2f} ms, {cost / median(plain):+.1%}", flush=True)
+    printed = subprocess.run(
+        [*_watch(shared), *command], env=_ENV, capture_output=True, text=True, check=True
+    )
+    plain, recorded = (
+        1000 * float(each) for each in re.findall(r"steps (0\.\d+) (0\.\d+)", printed.stdout)[0]
+    )
+    print(
+        f"a step of {plain:.2f} ms takes {recorded:.2f} ms when recorded: {recorded / plain - 1:+.1%}",
+        flush=True,
+    )
 
 
 def _inspect(recorded: Path, folder: Path) -> None:

@@ -42,14 +42,14 @@ def emit(kind: str, **fields: object) -> None:
     if not _folder:
         return
     event = {"kind": kind, "pid": getpid(), "launch": _launch, "time": monotonic(), **fields}
-    if not append_line(run_file(EVENTS), event):
+    if not append_line(run_file(EVENTS), dumps(event)):
         with suppress(OSError):
             os.unlink(run_file(INTACT))
 
 
-def append_line(path: str, fields: dict[str, object]) -> bool:
+def append_line(path: str, content: str) -> bool:
     """Returns whether all of it was written."""
-    line = dumps(fields).encode() + b"\n"
+    line = content.encode() + b"\n"
     with suppress(OSError):
         # Opened for each line, because the job may close or reuse any descriptor.
         log = open_descriptor(path, os.O_WRONLY | os.O_APPEND)

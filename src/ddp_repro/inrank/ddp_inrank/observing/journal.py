@@ -9,13 +9,15 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 from itertools import count
+from json import dumps
 from struct import Struct
 from time import monotonic
-from typing import Hashable, Iterator
+from types import CodeType, FrameType
+from typing import Hashable, Iterable, Iterator
 
 from .. import ENTRIES, JOURNAL
 from . import native
-from .events import append_line, is_open, run_file
+from .events import append_line, describe_frames, is_open, run_file
 
 KEPT_CALLS = 2048
 MOST_ENTRIES = 4096
@@ -31,6 +33,9 @@ Numbers start at 1. The two differ in a record that is half written.
 """
 NO_ENTRY = -1
 _SIZE = COUNTERS_BYTES + KEPT_CALLS * RECORD.size
+
+_described: dict[tuple[int, int], tuple[CodeType, str]] = {}
+"""It keeps each code alive, so that no other gets the same id."""
 
 
 class Journal:
@@ -56,9 +61,11 @@ class Journal:
         """From here on, only what keeps the counts right is added."""
         return len(self.entries) >= MOST_ENTRIES // 2
 
-    def add_entry(self, key: Hashable, fields: dict[str, object]) -> int:
+    def add_entry(self, key: Hashable, fields: dict[str, object], frames: str = "") -> int:
+        """`frames` are those of its stack, as JSON."""
         number = next(self._entry_numbers)
-        if number >= MOST_ENTRIES or not append_line(self._entries_path, {"number": number, **fields}):
+        line = f'{{"number": {number}, "stack": [{frames}], {dumps(fields)[1:]}'
+        if number >= MOST_ENTRIES or not append_line(self._entries_path, line):
             raise OSError("no room for an entry")
         self.entries[key] = number
         return number
@@ -73,6 +80,17 @@ class Journal:
         )
         counters[OF_ENTRIES + site] += 1
         counters[CALLS], counters[LAST_CALL_AT] = number, int(now * 1e6)
+
+
+def as_json(frames: Iterable[FrameType]) -> str:
+    """The innermost is given first. Stacks share most frames, so each is described once."""
+    described = []
+    for frame in frames:
+        place = id(frame.f_code), frame.f_lasti
+        if place not in _described:
+            _described[place] = frame.f_code, dumps(describe_frames([(frame, frame.f_lineno)])[0])
+        described.append(_described[place][1])
+    return ",".join(reversed(described))
 
 
 def _create(path: str) -> int:

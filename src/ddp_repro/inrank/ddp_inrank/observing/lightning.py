@@ -7,10 +7,9 @@ from typing import Any
 
 from .. import TRAINER_PACKAGES
 from . import journal
-from .ending import own_stack
 from .events import text
 from .imports import when_imported
-from .standins import Call, observe
+from .standins import Call, callers, observe
 
 _HOOK_CALLERS = ("_call_callback_hooks", "_call_lightning_module_hook", "_call_lightning_datamodule_hook")
 syncing_code: dict[int, object] = {}
@@ -33,7 +32,7 @@ def _note_first_log(call: Call) -> None:
     """A value may be synced at the epoch's end, far from the `self.log` that asked for it."""
     book, metric = journal.current(), _name(call.given(1, "metadata"))
     if book and not book.is_crowded and metric not in book.entries:
-        book.add_entry(metric, {"kind": "log", "metric": metric, "stack": own_stack()})
+        book.add_entry(metric, {"kind": "log", "metric": metric}, journal.as_json(callers()))
 
 
 def metric_in(frame: FrameType) -> tuple[str, str]:

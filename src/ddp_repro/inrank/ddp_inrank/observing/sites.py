@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import sys
 from _thread import get_ident
-from types import CodeType, FrameType
+from itertools import islice
+from types import FrameType
 
 from . import lightning, signals
 from .channels import Channel
-from .ending import own_stack
 from .events import describe_frames, text
-from .journal import STEPS, Journal
+from .journal import STEPS, Journal, as_json
 from .standins import callers
 
 _DEEPEST = 120
-_codes: dict[int, CodeType] = {}
-"""Keeps them alive, so that no other code gets the same id."""
 
 
 def site_of(book: Journal, frame: FrameType | None, op: str, channel: Channel, dtype: object) -> int:
@@ -45,17 +43,15 @@ def site_of(book: Journal, frame: FrameType | None, op: str, channel: Channel, d
     }
     if book.is_crowded:
         return book.entries.get(key[:3]) or book.add_entry(key[:3], fields)
-    frames = list(callers())
-    _codes.update((id(each.f_code), each.f_code) for each in frames)
+    frames = list(islice(callers(), _DEEPEST))
     details = {
-        "stack": own_stack()[-_DEEPEST:],
         "thread": _thread_name(),
         "hook": lightning.hook_in(frames),
         "metric": metric,
         "in_signal_handler": is_in_handler,
         "handling": _handled_error(),
     }
-    return book.add_entry(key, {**fields, **details})
+    return book.add_entry(key, {**fields, **details}, as_json(frames))
 
 
 def _thread_name() -> str | None:

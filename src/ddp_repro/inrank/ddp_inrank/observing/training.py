@@ -8,7 +8,6 @@ from typing import Any, Callable
 from weakref import WeakKeyDictionary
 
 from . import compiler, journal, standins
-from .ending import own_stack
 from .imports import when_imported
 from .standins import Call, Steps, callers, observe
 
@@ -16,9 +15,9 @@ LOADERS = "torch.utils.data.dataloader"
 
 
 class _Loader:
-    def __init__(self, made_at: list[dict[str, object]]) -> None:
+    def __init__(self, made_at: str) -> None:
         self.made_at = made_at
-        self.key = repr(made_at)
+        """Its stack as JSON, by which it is also known."""
         self.length: int | None = None
 
 
@@ -85,10 +84,10 @@ def _observe_loaders(module: Any) -> None:
 
 def _note_loader(call: Call) -> None:
     """Lightning and accelerate rebuild a loader around its dataset. The user knows only the first."""
-    dataset, stack = call.given(1, "dataset"), own_stack()
+    dataset, frames = call.given(1, "dataset"), list(callers())
     originals = (known for loader, known in list(_loaders.items()) if vars(loader).get("dataset") is dataset)
-    original = next(originals, None) if "-packages/" in str(stack[-1]["file"]) else None
-    _loaders[call.args[0]] = _Loader(original.made_at if original else stack)
+    original = next(originals, None) if "-packages/" in frames[0].f_code.co_filename else None
+    _loaders[call.args[0]] = _Loader(original.made_at if original else journal.as_json(frames))
 
 
 def _note_length(call: Call) -> Steps:
@@ -97,7 +96,7 @@ def _note_length(call: Call) -> Steps:
 
 
 def _note_iterator(call: Call) -> None:
-    _loaders[call.args[0]] = _loaders.setdefault(call.given(1, "loader"), _Loader([]))
+    _loaders[call.args[0]] = _loaders.setdefault(call.given(1, "loader"), _Loader(""))
 
 
 def _note_batch(call: Call) -> Steps:
@@ -108,9 +107,9 @@ def _note_batch(call: Call) -> Steps:
     if error is None:
         book.counters[journal.BATCHES] += 1
     book.loader, book.batch, loader = journal.NO_ENTRY, iterator._num_yielded, _loaders[iterator]
-    if loader.key not in book.entries and not book.is_crowded:
-        book.add_entry(loader.key, {"kind": "loader", "stack": loader.made_at})
-    book.loader = book.entries[loader.key]
+    if loader.made_at not in book.entries and not book.is_crowded:
+        book.add_entry(loader.made_at, {"kind": "loader"}, loader.made_at)
+    book.loader = book.entries[loader.made_at]
     length = book.batch if error else loader.length
     if length is not None:
         book.counters[journal.OF_ENTRIES + book.loader] = length + 1
