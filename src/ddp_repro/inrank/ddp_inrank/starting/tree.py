@@ -15,13 +15,15 @@ import sys
 import weakref
 from contextlib import suppress
 from functools import cached_property
+from itertools import count
 from typing import Any, NamedTuple, NoReturn
 
 from ..observing import secrets
-from . import keeper, preload, program, staleness, wire
+from . import huge_pages, keeper, preload, program, staleness, wire
 from .stages import Stage, stages_of
 
 MOST_BRANCHES = 4
+_RANKS_BEFORE_HUGE_PAGES = 10  # it takes up to a second, which a bisect or a few tests would not earn back
 _LONGEST_IMPORT = 40.0
 
 
@@ -67,10 +69,12 @@ class Node:
     def keep_ranks(self) -> NoReturn:
         # Here, since a rank that looked at every name would copy hundreds of the server's pages.
         preloaded = set(sys.modules) - {"__main__", "__mp_main__"}
-        while True:
+        for served in count():
+            if served == _RANKS_BEFORE_HUGE_PAGES:
+                huge_pages.collapse()
             request, fds = wire.receive(self.owner)
             if request is None:
-                leave()
+                break
             is_shadowed = preload.is_shadowed([program.first_path(request), *request["late_path"]])
             if is_shadowed or self.loaded["read_too_early"].intersection(request["assigned"]):
                 _refuse(fds[0], [], stale=False)
@@ -79,6 +83,7 @@ class Node:
                 _disown_finalizers()
                 program.set_environment({**request["env"], **self.written})
                 program.run(request, self.printed, preloaded)
+        leave()
 
     def _route(self, request: dict[str, Any], fds: list[int]) -> None:
         """A request without descriptors starts no rank: it only has its branches grown."""
