@@ -1,7 +1,8 @@
 import pytest
 
-from ddp_repro.comparing.step import Behaviour, Step
+from ddp_repro.comparing.step import Behaviour, Step, behaviour_of
 from ddp_repro.comparing.wording import Wording
+from ddp_repro.outcomes.model import Cause, Frame, Outcome
 
 
 def failing(label, words):
@@ -50,3 +51,16 @@ def test_the_rest_stays(one, other):
 def test_a_number_is_left_out_once_two_runs_of_one_release_differ_in_it():
     runs = [failing("1", "got 4 in job 71"), failing("1", "got 4 in job 75"), failing("2", "got 8 in job 80")]
     assert [Wording(runs).of(run) for run in runs[1:]] == ["got 4 in job …", "got 8 in job …"]
+
+
+def test_an_error_is_the_same_in_the_users_own_release_and_in_an_installed_one():
+    def behaviour(folder, line, message):
+        stack = (
+            Frame("/work/train.py", 7, "main"),
+            Frame(f"{folder}/numpy/__init__.py", line, "__getattr__"),
+        )
+        cause = Cause(0, "AttributeError", message, stack)
+        return behaviour_of(Outcome(status="failed", seconds=1, cause=cause))
+
+    own = behaviour("/venv/site-packages", 324, "no attribute 'int'.")
+    assert own.key == behaviour("/cache/ddp-repro-packages", 284, "no attribute 'int'").key

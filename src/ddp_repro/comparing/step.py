@@ -96,7 +96,7 @@ def behaviour_of(outcome: Outcome) -> Behaviour:
     """Numbers, paths and the libraries' frames differ between releases, so they are no part of it."""
     if outcome.status == "failed" and (cause := outcome.cause):
         line = first_line(cause.type, cause.message)
-        key = (_VARYING.sub("", line), _users_line(cause.stack))
+        key = (_VARYING.sub("", line).rstrip("."), _users_line(cause.stack))
         return Behaviour("failed", key, f"failed: {line}")
     if outcome.status == "hung":
         waiting = [rank for rank in outcome.ranks if rank.status == "hung"]

@@ -71,12 +71,14 @@ def waits_for_a_worker(stack: Stack) -> bool:
 
 
 def users_frame(stack: Stack) -> Frame | None:
-    return next((frame for frame in reversed(stack) if not frame.in_library), None)
+    """The project's innermost. If the project is itself installed, that of any package not known here."""
+    unknown = [frame for frame in reversed(stack) if not frame.in_library]
+    return min(unknown, key=lambda frame: frame.is_installed, default=None)
 
 
 def asking_line(stack: Stack) -> Frame | None:
     """The project's line that asked for this. None for what a trainer does by itself, far below `fit`."""
-    frame = next((frame for frame in reversed(stack) if not frame.is_installed), None) or users_frame(stack)
+    frame = users_frame(stack)
     below = takewhile(lambda each: each is not frame, reversed(stack))
     return None if is_in_trainer(tuple(below)) else frame
 
