@@ -56,7 +56,7 @@ def test_a_number_is_left_out_once_two_runs_of_one_release_differ_in_it():
 def test_an_error_is_the_same_in_the_users_own_release_and_in_an_installed_one():
     def behaviour(folder, line, message):
         stack = (
-            Frame("/work/train.py", 7, "main"),
+            Frame("/project/train.py", 7, "main"),
             Frame(f"{folder}/numpy/__init__.py", line, "__getattr__"),
         )
         cause = Cause(0, "AttributeError", message, stack)
