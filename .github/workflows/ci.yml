@@ -15,7 +15,7 @@ jobs:
   checks:
     if: github.event_name != 'schedule'
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
@@ -24,6 +24,8 @@ jobs:
       - name: Make room for two installs of torch
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
       - run: .ci/run
+      - name: Run the repros warm and cold
+        run: scripts/dev pytest -n 2 --ddp-compare -k test_bug repros
 
   pythons:
     if: github.event_name != 'schedule'

@@ -147,10 +147,8 @@ def provide(
     if provision.base is not original:
         # The user's other dependencies stay as near to their versions as the new Python allows.
         pinned = {pin.name for pin in pins}
-        used = {
-            *imported(),
-            *original.versions.keys() & ({"torch"} if pinned & {*LIGHTNING} else ()),
-        } - pinned
+        trains_with = {"torch"} & original.versions.keys() if pinned & {*LIGHTNING} else set()
+        used = {*imported(), *trains_with} - pinned
         tied = used & ({"numpy", *BUILT_ON_TORCH} if "torch" in pinned else {*LIGHTNING})
         kept = [f"{name}<={Version(original.versions[name]).public}" for name in sorted(used - tied)]
         provision = replace(provision, path=(*provision.path, *map(str, original.source_folders())))
