@@ -15,6 +15,7 @@ from . import (
     plugin_cost,
     recording,
     releases,
+    silent,
     speed,
 )
 
@@ -31,6 +32,7 @@ BENCHMARKS = {
         plugin_cost,
         releases,
         catalogue,
+        silent,
         answers,
         *WITH_OPTIONS,
     )

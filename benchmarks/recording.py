@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ddp_repro.cluster.place import Place
 from ddp_repro.cluster.view import ViewFile, read_views
-from ddp_repro.history.model import pack, unpack
+from ddp_repro.history.model import History, pack, unpack
 
 from .measuring import JOBS, spread, timed
 
@@ -49,7 +49,7 @@ def _step_cost(command: list[str | Path], shared: Path) -> None:
 def _inspect(recorded: Path, folder: Path) -> None:
     """Many ranks get a real rank's full history. No two are the same, and one has a stray call."""
     view = max(read_views(recorded), key=lambda view: view.start)
-    real = unpack(view.histories[0])
+    real = unpack(view.histories[0], History)
     name, channel = max(real.channels.items(), key=lambda each: each[1].end)
     for number in range(_RANKS):
         own = replace(

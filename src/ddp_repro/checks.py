@@ -10,6 +10,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from .history.counting import Coverage, differing
+
 _NAMED = 8
 
 
@@ -24,8 +26,8 @@ def assert_same_weights(module: Any, *, buffers: bool = False) -> None:
     tensors = [*module.named_parameters(), *(module.named_buffers() if buffers else ())]
     first, *others = _from_every_rank({name: _fingerprint(tensor) for name, tensor in tensors})
     for rank, other in enumerate(others, 1):
-        if differing := [name for name in {**first, **other} if first.get(name) != other.get(name)]:
-            raise AssertionError(f"weights differ between rank 0 and rank {rank}: {_some(differing)}")
+        if names := differing(first, other):
+            raise AssertionError(f"weights differ between rank 0 and rank {rank}: {_some(names)}")
     if not first:
         raise AssertionError("the module has no weights to compare")
 
@@ -37,12 +39,7 @@ def assert_each_sample_once(seen: Iterable[Any], expected: int | Iterable[Hashab
     """
     __tracebackhide__ = True
     wanted = Counter(range(expected) if isinstance(expected, int) else _ids(expected))
-    counts = Counter(sample for ids in _from_every_rank(_ids(seen)) for sample in ids)
-    faults = {
-        "never seen": list(wanted - counts),
-        "seen more than once": [sample for sample in counts - wanted if sample in wanted],
-        "not expected": [sample for sample in counts if sample not in wanted],
-    }
+    faults = Coverage(_from_every_rank(_ids(seen))).faults(wanted)
     if found := [
         f"{len(samples)} {fault} ({_some(samples)})" for fault, samples in faults.items() if samples
     ]:

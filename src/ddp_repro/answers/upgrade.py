@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..catalogue.record import Bug, silent_first
 from ..catalogue.results import read_runs
 from .exposure import Exposure, exposure
-from .text import advice, headline
+from .text import advice, headline, summary
 
 CHANGES = ("introduced", "unmeasured", "remaining", "fixed")
 """A bug whose cases fare differently counts as the first of these that one of them has."""
@@ -90,16 +90,28 @@ def compare(bugs: Sequence[Bug], before: Mapping[str, str], after: Mapping[str, 
     return Upgrade(before, after, entries, not_judged)
 
 
-def tell_upgrade(upgrade: Upgrade) -> Iterator[str]:
+def upgrade_as_json(upgrade: Upgrade) -> dict[str, object]:
+    details = {
+        entry.bug.id: {**summary(entry.bug), "conditions": entry.conditions, "notes": list(entry.notes)}
+        for entry in upgrade.entries
+    }
+    ids = {change: [entry.bug.id for entry in upgrade.having(change)] for change in CHANGES}
+    not_judged = [bug.id for bug in upgrade.not_judged]
+    return {"from": upgrade.before, "to": upgrade.after, **ids, "not_judged": not_judged, "bugs": details}
+
+
+def tell_upgrade(upgrade: Upgrade, in_brief: bool = False) -> Iterator[str]:
+    """`in_brief` lists only what changes, and gives advice only for what is new."""
     for package, was in upgrade.before.items():
         now = upgrade.after[package]
         yield f"{package} {was}" + (f" → {now}" if now != was else ", unchanged")
-    for change in ("introduced", "fixed", "remaining", "unmeasured"):
+    for change in ("introduced", "fixed", "remaining", "unmeasured")[: 2 if in_brief else None]:
         if entries := upgrade.having(change):
             yield f"\n{change.capitalize()} ({len(entries)})"
         for entry in entries:
             yield f"  {headline(entry.bug)}"
-            yield from (f"    {line}" for line in (*entry.notes, *advice(entry.bug)))
+            if change == "introduced" or not in_brief:
+                yield from (f"    {line}" for line in (*entry.notes, *advice(entry.bug)))
     yield "\n" + ", ".join(f"{len(upgrade.having(change))} {change}" for change in CHANGES)
     if packages := sorted({bug.record.case[0].package for bug in upgrade.not_judged}):
         yield f"{len(upgrade.not_judged)} not judged, as {', '.join(packages)}: neither given nor installed"

@@ -19,9 +19,18 @@ def packages_of(bugs: Sequence[Bug]) -> set[str]:
     return {*LIGHTNING, *(package for bug in bugs for package in bug.packages)}
 
 
+def pins_in(texts: Sequence[str]) -> list[str]:
+    return re.findall(r"[^\s,]+", re.sub(r"\s*==\s*", "==", " ".join(texts)))
+
+
+def only_known(texts: Sequence[str], bugs: Sequence[Bug]) -> list[str]:
+    known = packages_of(bugs)
+    return [pin for pin in pins_in(texts) if canonicalize_name(pin.partition("==")[0]) in known]
+
+
 def given_versions(texts: Sequence[str], known: Collection[str]) -> dict[str, str]:
     versions: dict[str, str] = {}
-    for pin in re.findall(r"[^\s,]+", re.sub(r"\s*==\s*", "==", " ".join(texts))):
+    for pin in pins_in(texts):
         name, _, text = pin.partition("==")
         try:
             package, version = canonicalize_name(name), str(Version(text))
@@ -35,8 +44,9 @@ def given_versions(texts: Sequence[str], known: Collection[str]) -> dict[str, st
 
 
 def two_sides(
-    first: Sequence[str], last: Sequence[str], bugs: Sequence[Bug], python: str | None
+    first: Sequence[str], last: Sequence[str], bugs: Sequence[Bug], python: str | None, common: Sequence[str]
 ) -> tuple[dict[str, str], dict[str, str]]:
+    """`common` are on both sides, in place of what is installed."""
     known = packages_of(bugs)
     given = given_versions(first, known), given_versions(last, known)
     if not any(given):
@@ -44,7 +54,7 @@ def two_sides(
     for package, version in given[1].items():
         if is_malicious(package, version):
             raise UsageError(f"{package} {version} was a malicious upload: never install it")
-    installed = _installed_versions(known, python)
+    installed = _installed_versions(known, python) | given_versions(common, known)
     before, after = (
         {k: v for k, v in (installed | side).items() if k not in LIGHTNING[1:]} for side in given
     )

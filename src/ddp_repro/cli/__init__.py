@@ -7,13 +7,14 @@ import click
 
 from ..errors import HarnessError, UsageError, require_linux
 from .cache import cache
-from .catalogue import explain, list_bugs, report, upgrade
+from .catalogue import explain, list_bugs, report
 from .cluster import inspect, watch
 from .compare import bisect, scan
 from .matrix import matrix
 from .measure import measure
 from .output import print_text
 from .run import run
+from .upgrade import upgrade
 
 
 @click.group(

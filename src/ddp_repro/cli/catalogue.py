@@ -79,41 +79,6 @@ def _filtered(
 
 
 @click.command()
-@click.option("--from", "first", multiple=True, metavar="NAME==V", help="A version before; repeatable.")
-@click.option("--to", "last", multiple=True, metavar="NAME==V", help="A version after; repeatable.")
-@click.option("--python", metavar="PATH", help="The interpreter whose packages count as installed.")
-@click.option("--strict", is_flag=True, help="Exit with 1 if a bug is introduced or unmeasured.")
-@json_option
-def upgrade(
-    first: tuple[str, ...], last: tuple[str, ...], python: str | None, strict: bool, as_json: bool
-) -> int:
-    """Show the known bugs that an upgrade introduces, fixes and leaves.
-
-    What is not given defaults to what is installed.
-    """
-    from ..answers.text import summary
-    from ..answers.upgrade import CHANGES, compare, tell_upgrade
-    from ..answers.versions import two_sides
-    from ..catalogue.index import all_bugs
-
-    bugs = all_bugs()
-    found = compare(bugs, *two_sides(first, last, bugs, python))
-    if as_json:
-        details = {
-            entry.bug.id: {**summary(entry.bug), "conditions": entry.conditions, "notes": list(entry.notes)}
-            for entry in found.entries
-        }
-        ids = {change: [entry.bug.id for entry in found.having(change)] for change in CHANGES}
-        not_judged = [bug.id for bug in found.not_judged]
-        print_json(
-            {"from": found.before, "to": found.after, **ids, "not_judged": not_judged, "bugs": details}
-        )
-    else:
-        print_text("\n".join(tell_upgrade(found)))
-    return 1 if strict and (found.having("introduced") or found.having("unmeasured")) else 0
-
-
-@click.command()
 @click.argument("log", type=click.File("rb"), metavar="LOG|-")
 @json_option
 def explain(log: BinaryIO, as_json: bool) -> None:

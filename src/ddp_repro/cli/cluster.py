@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from ..errors import UsageError
-from .options import json_option
+from .options import json_option, strict_option
 from .run import print_outcome
 
 
@@ -24,8 +24,9 @@ from .run import print_outcome
     metavar="S",
     help="End the job once no rank has been able to go on for that long.",
 )
+@click.option("--audit", is_flag=True, help="Record what `inspect` needs to find silent faults.")
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
-def watch(shared: Path, end_hung: float | None, command: tuple[str, ...]) -> int:
+def watch(shared: Path, end_hung: float | None, audit: bool, command: tuple[str, ...]) -> int:
     """Run a command under srun, or around torchrun, and keep this node's view of it in DIR.
 
     Output, signals and the exit code pass through. A job that --end-hung ended exits with 124.
@@ -34,13 +35,14 @@ def watch(shared: Path, end_hung: float | None, command: tuple[str, ...]) -> int
 
     if not shutil.which(command[0]):
         raise UsageError(f"no program named {command[0]}")
-    return watch(command, shared, end_hung)
+    return watch(command, shared, end_hung, audit)
 
 
 @click.command()
 @click.argument("shared", type=click.Path(path_type=Path, readable=False), metavar="DIR")
+@strict_option
 @json_option
-def inspect(shared: Path, as_json: bool) -> int:
+def inspect(shared: Path, strict: bool, as_json: bool) -> int:
     """Report on the job that `watch` follows in DIR, while it runs or afterwards.
 
     Exits with 0 if it passed or is running, and 1 if not.
@@ -48,4 +50,4 @@ def inspect(shared: Path, as_json: bool) -> int:
     from ..cluster.merge import merge
     from ..cluster.view import read_views
 
-    return print_outcome(merge(read_views(shared), time.time()), as_json)
+    return print_outcome(merge(read_views(shared), time.time()), as_json, strict)

@@ -5,20 +5,21 @@ import re
 import shlex
 import sys
 from contextlib import closing
-from pathlib import Path
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..errors import UsageError
-from .options import job_options, subject_of, together
+from ..errors import UsageError, suggestion
+from .options import copy_options, job_options, subject_of, together
 from .output import print_json, print_text
 
 if TYPE_CHECKING:
-    from ..comparing.bisection import Finding
+    from ..comparing.bisection import Answer
     from ..comparing.commits import Repository
     from ..comparing.question import Question
     from ..comparing.stepper import Stepper
+    from ..running.subject import Subject
 
 _step_options = together(
     click.option("--package", required=True, metavar="NAME", help="The package whose releases are tried."),
@@ -29,13 +30,8 @@ _step_options = together(
     click.option(
         "--repeat", type=click.IntRange(1), default=1, help="Runs for a release to count as passing."
     ),
-    click.option(
-        "--link",
-        multiple=True,
-        type=click.Path(path_type=Path),
-        help="Share this with the steps; writes reach it.",
-    ),
-    click.option("--cold", is_flag=True, help="Start every rank afresh, without warm servers."),
+    click.option("--follow", metavar="WHAT", help="Follow this difference, and not the earliest."),
+    copy_options,
 )
 
 
@@ -58,8 +54,7 @@ def bisect(first: str, last: str, git: str | None, as_json: bool, **options: Any
     from ..environments.releases import between
     from ..scratch import scratch_folder
 
-    question = _question(options)
-    subject = subject_of(**options)
+    question, subject = _question_and_subject(options)
     releases = between(question.package, first, last, subject.interpreter.python)
     if len(releases) < 2:
         raise UsageError("--from and --to are the same release")
@@ -76,8 +71,8 @@ def bisect(first: str, last: str, git: str | None, as_json: bool, **options: Any
     ):
         repository = commits.clone(git, scratch) if git else None
         try:
-            finding = bisection.bisect(Evidence(scheduler, len(releases)), question, tell_likely)
-            _add_finding(finding, stepper, repository, result, lines)
+            answer = bisection.bisect(Evidence(scheduler, len(releases)), question, tell_likely)
+            _add_answer(answer, stepper, repository, result, lines)
         except NoAnswer as error:
             result.update(problem=error.problem, explanation=str(error))
             lines.append(f"No answer: {error}")
@@ -89,8 +84,8 @@ def bisect(first: str, last: str, git: str | None, as_json: bool, **options: Any
     return 1 if result["problem"] else 0
 
 
-def _add_finding(
-    finding: Finding,
+def _add_answer(
+    answer: Answer,
     stepper: Stepper,
     repository: Repository | None,
     result: dict[str, Any],
@@ -103,19 +98,20 @@ def _add_finding(
     from ..comparing.rules import NoAnswer
 
     package = stepper.question.package
-    lines += report.tell_finding(package, finding)
-    if finding.ends_fail_differently:
-        result.update(report.boundaries_as_json(package, finding))
+    lines += report.tell_answer(package, answer)
+    if answer.ends_fail_differently:
+        result.update(report.boundaries_as_json(package, answer))
         raise NoAnswer("two_symptoms", "the ends fail in different ways, so pick one with --symptom")
-    result.update(report.finding_as_json(package, finding))
-    if repository and not finding.main.companions_explain:
-        found = commits.bisect_commits(stepper, repository, finding)
+    result.update(report.answer_as_json(package, answer))
+    if repository and not answer.main.companions_explain:
+        found = commits.bisect_commits(stepper, repository, answer)
         lines += report.tell_commits(found, title := repository.subject(found.after.label))
         result.update(report.commits_as_json(package, found, title))
-    outcomes = (step.outcome for each in finding.boundaries for step in (each.before, each.after))
+    outcomes = (step.outcome for each in answer.boundaries for step in (each.before, each.after))
     matches = {bug.id: bug for outcome in outcomes if outcome for bug in match_outcome(outcome)}
     result["matches"] = list(matches)
     lines += ["", *tell_matches(list(matches.values())), f"Upstream: {result['url']}"]
+    lines += [report.SEEDED] if stepper.question.is_compared else []
 
 
 @click.command()
@@ -132,31 +128,33 @@ def scan(first: str | None, last: str | None, jobs: int, as_json: bool, **option
     Each step runs in a copy of the project as it was at the start. The first line says what is contained.
     """
     from ..comparing.evidence import Evidence
-    from ..comparing.report import tell_scan
+    from ..comparing.report import SEEDED, tell_scan
     from ..comparing.scan import scan
     from ..comparing.scheduler import Scheduler
     from ..comparing.stepper import stepping
     from ..environments.releases import between
 
-    question = _question(options)
-    subject = subject_of(**options)
+    question, subject = _question_and_subject(options)
     releases = between(question.package, first, last, subject.interpreter.python)
     with stepping(subject, question) as stepper, closing(Scheduler(stepper, releases, jobs)) as scheduler:
-        stretches = scan(Evidence(scheduler, len(releases)), question.tolerance)
+        stretches = scan(Evidence(scheduler, len(releases)), question)
     steps = [step for stretch in stretches for step in stretch.steps]
     if as_json:
-        print_json({"package": question.package, "releases": [step.as_json() for step in steps]})
+        changed = {id(each.steps[0]): [d.as_json() for d in each.differences] for each in stretches}
+        listed = [{**step.as_json(), "differences": changed.get(id(step), [])} for step in steps]
+        print_json({"package": question.package, "releases": listed})
     else:
-        print_text("\n".join(tell_scan(question.package, stretches)))
+        seeded = [SEEDED] if stepper.question.is_compared else []
+        print_text("\n".join([*tell_scan(question.package, stretches), *seeded]))
     return 1 if all(step.is_untestable for step in steps) else 0
 
 
-def _question(options: dict[str, Any]) -> Question:
-    """Takes its own out of `options`."""
+def _question_and_subject(options: dict[str, Any]) -> tuple[Question, Subject]:
     from packaging.utils import InvalidName, canonicalize_name
 
     from ..comparing.question import Question
     from ..comparing.rules import parse_tolerance
+    from ..differences.model import ASPECTS
 
     tolerance = options.pop("tolerance")
     try:
@@ -177,8 +175,15 @@ def _question(options: dict[str, Any]) -> Question:
         raise UsageError("--tolerance goes with --compare")
     if compare and (symptom or options["check"]):
         raise UsageError("--compare follows a number, so it does not go with --symptom or --check")
-    rest = (options.pop(name) for name in ("check", "repeat", "cold", "link"))
-    return Question(package, symptom or None, compare or None, tolerance, *rest)
+    rest, follow = [options.pop(name) for name in ("check", "repeat", "cold", "link")], options.pop("follow")
+    subject = subject_of(**options)
+    question = Question(package, symptom or None, compare or None, tolerance, *rest)
+    question = replace(question, follow=follow, may_compare=subject.options.audit and not subject.trial)
+    if follow and (aspect := follow.partition(":")[0]) not in ASPECTS[1:]:
+        raise UsageError(f"cannot follow {aspect!r}: {suggestion(aspect, ASPECTS[1:])}")
+    if follow and not question.is_open:
+        raise UsageError("--follow does not go with --symptom, --compare, --check, --no-audit or a known bug")
+    return question, subject
 
 
 def _command_line() -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 Callback = Callable[..., Any]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+strict_option = click.option("--strict", is_flag=True, help="Exit with 1 if there is a finding.")
 
 
 def together(*decorators: Callable[[Callback], Callback]) -> Callable[[Callback], Callback]:
@@ -45,6 +47,31 @@ job_options = together(
     click.option("--case", metavar="NAME", help="For bugs: which case to run, if not the first."),
     json_option,
 )
+copy_options = together(
+    click.option(
+        "--link",
+        multiple=True,
+        type=click.Path(path_type=Path),
+        help="Share this with the steps; writes reach it.",
+    ),
+    click.option("--cold", is_flag=True, help="Start every rank afresh, without warm servers."),
+)
+
+
+def job_words(words: tuple[str, ...], module: str | None, case: str | None, **given: Any) -> list[str]:
+    """What names the same job to another command."""
+    target, *args = (f"-m{module}", *words) if module else words
+    found = [target, *(["--case", case] if case else [])]
+    for name, value in given.items():
+        flag = _FLAGS[name]
+        word = flag.usage.split()[0]
+        if isinstance(value, bool):
+            found.append(word.split("/")[0 if value else -1])
+        elif value is not None:
+            found += (
+                part for each in (value if flag.gather else [value]) for part in (word, flag.spell(each))
+            )
+    return [*found, "--", *args] if args else found
 
 
 def subject_of(words: tuple[str, ...], module: str | None, case: str | None, **given: Any) -> Subject:

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .options import job_options, subject_of
+from ..errors import UsageError
+from .options import job_options, strict_option, subject_of
 from .output import print_json, print_text
 
 if TYPE_CHECKING:
@@ -14,8 +15,9 @@ if TYPE_CHECKING:
 
 
 @click.command()
+@strict_option
 @job_options
-def run(as_json: bool, **options: Any) -> int:
+def run(strict: bool, as_json: bool, **options: Any) -> int:
     """Run a script, a module, a console script or a known bug.
 
     Exits with 0 if every rank passed, 1 if not, and 2 for a wrong call.
@@ -23,11 +25,13 @@ def run(as_json: bool, **options: Any) -> int:
     from ..running.execute import execute
 
     subject = subject_of(**options)
+    if strict and not subject.options.audit:
+        raise UsageError("--strict judges findings, so it does not go with --no-audit")
     outcome = execute(subject, screen=sys.stderr if as_json else sys.stdout)
-    return print_outcome(outcome, as_json, subject.verdict(outcome))
+    return print_outcome(outcome, as_json, strict, subject.verdict(outcome))
 
 
-def print_outcome(outcome: Outcome, as_json: bool, verdict: Verdict | None = None) -> int:
+def print_outcome(outcome: Outcome, as_json: bool, strict: bool, verdict: Verdict | None = None) -> int:
     """Returns the exit code."""
     from ..answers.matching import match_outcome
     from ..answers.text import tell_matches
@@ -44,4 +48,4 @@ def print_outcome(outcome: Outcome, as_json: bool, verdict: Verdict | None = Non
             verdict and f"verdict: {verdict}",
         )
         print_text("\n\n".join(map(str, filter(None, told))))
-    return 0 if outcome.status in ("passed", "running") else 1
+    return 0 if outcome.status in ("passed", "running") and not (strict and outcome.findings) else 1

@@ -14,7 +14,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ..errors import HarnessError
-from ..inrank.ddp_inrank import IMPORT_ROOT, WATCHED
+from ..inrank.ddp_inrank import AUDIT, IMPORT_ROOT, WATCHED
 from ..inrank.ddp_inrank.starting import before_exec
 from ..inrank.ddp_inrank.starting.handover import die_by
 from ..inrank.ddp_inrank.starting.keeper import adopt_orphans, reap
@@ -30,7 +30,7 @@ _PASSED_ON = {*_ENDING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.S
 _LONGEST_FAREWELL = LAST_WORDS + 5  # the shared folder may not answer
 
 
-def watch(command: Sequence[str], shared: Path, end_hung: float | None) -> int:
+def watch(command: Sequence[str], shared: Path, end_hung: float | None, audit: bool) -> int:
     with ExitStack() as stack:
         try:
             folder = stack.enter_context(run_folder(None))
@@ -40,8 +40,8 @@ def watch(command: Sequence[str], shared: Path, end_hung: float | None) -> int:
             os.execvp(command[0], list(command))
         scratch, place = Scratch(folder), find_place(command, os.environ)
         adopt_orphans()
-        job = _start(command, folder)
-        watcher = Watcher(shared, scratch, place, job.pid, end_hung)
+        job = _start(command, folder, audit)
+        watcher = Watcher(shared, scratch, place, job.pid, end_hung, audit)
         thread = threading.Thread(target=_follow, args=[watcher], daemon=True)
         witness = stack.enter_context(_Witness(watcher))
         thread.start()
@@ -59,9 +59,10 @@ def watch(command: Sequence[str], shared: Path, end_hung: float | None) -> int:
     return code
 
 
-def _start(command: Sequence[str], folder: Path) -> subprocess.Popen[bytes]:
+def _start(command: Sequence[str], folder: Path, audit: bool) -> subprocess.Popen[bytes]:
     path = os.pathsep.join(filter(None, [IMPORT_ROOT, os.environ.get("PYTHONPATH")]))
     env = {**os.environ, **observer_variables(folder, 0, {}), WATCHED: "1", "PYTHONPATH": path}
+    env.update({AUDIT: "1"} if audit else {})
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
 

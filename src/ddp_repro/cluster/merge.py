@@ -1,12 +1,15 @@
 """Turns the views of one job into one outcome."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from ..errors import UsageError
+from ..findings.examination import with_findings
+from ..history.audit import Audit
 from ..history.divergence import with_divergence
 from ..history.model import History, unpack
 from ..outcomes.blame import find_cause
@@ -21,6 +24,7 @@ SHORTEST_HANG = 3.0
 """Leaves room for the error between two machines' clocks."""
 _SHORTEST_HANG_ON_ONE_MACHINE = 0.25
 END_HUNG = "--end-hung"
+_Record = TypeVar("_Record", Audit, History)
 _SILENCE = 6 * HEARTBEAT
 
 
@@ -73,15 +77,20 @@ def merge(every_view: Sequence[View], now: float) -> Outcome:
         still_for=round(still, 1),
         notes=tuple(notes),
     )
-    return outcome if status == "passed" else with_divergence(outcome, _histories(views), _spread(views))
+    audits = _unpacked([view.audits for view in views], Audit)
+    histories = _unpacked([view.histories for view in views], History) if audits or status != "passed" else {}
+    examined = with_divergence(outcome, histories, _spread(views))
+    if audits:
+        return with_findings(examined, audits, histories)
+    return replace(examined, unchecked=("silent faults, since watch had no --audit",))
 
 
-def _histories(views: Sequence[View]) -> dict[int, History]:
-    packed = [(rank, each) for view in views for rank, each in view.histories.items()]
+def _unpacked(by_view: Sequence[Mapping[int, bytes]], kind: type[_Record]) -> dict[int, _Record]:
+    packed = [pair for each in by_view for pair in each.items()]
     if len(dict(packed)) < len(packed):  # two nodes claim one rank
         return {}
     try:
-        unpacked = {each: unpack(each) for each in {each for _, each in packed}}
+        unpacked = {each: unpack(each, kind) for each in {each for _, each in packed}}
     except (zlib.error, msgspec.DecodeError) as error:
         raise UsageError(f"a view has a malformed history ({error})") from None
     return {rank: unpacked[each] for rank, each in packed}

@@ -46,6 +46,8 @@ class View(Struct, frozen=True, kw_only=True):
     clock: Clock | None = None
     histories: dict[int, bytes] = {}
     """Packed, by rank."""
+    audits: dict[int, bytes] = {}
+    """Likewise, under --audit."""
 
 
 class ViewFile:

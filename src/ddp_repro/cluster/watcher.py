@@ -15,10 +15,12 @@ import psutil
 from msgspec.structs import replace
 
 from ..errors import UsageError
+from ..history.audit import abridged
 from ..history.model import pack
 from ..launching.launchers import Command
 from ..outcomes.model import Outcome, is_nccl
 from ..outcomes.secrets import Secrets
+from ..watching.audits import read_audits
 from ..watching.conclusion import Ending, conclude
 from ..watching.detector import Detector
 from ..watching.failures import LONGEST_DEATH
@@ -53,11 +55,12 @@ class Signalled(NamedTuple):
 
 class Watcher:
     def __init__(
-        self, shared: Path, scratch: Scratch, place: Place, root: int, end_hung: float | None
+        self, shared: Path, scratch: Scratch, place: Place, root: int, end_hung: float | None, audit: bool
     ) -> None:
         self.news: SimpleQueue[Exit | Signalled] = SimpleQueue()
         self.ended_the_job = False
         self._shared, self._scratch, self._place, self._end_hung = shared, scratch, place, end_hung
+        self._audit = audit
         self._file = ViewFile(shared, place.node)
         self._secrets = Secrets(os.environ.items(), sys.argv[1:])  # ours ends with the job's command
         self._processes = Processes(1)
@@ -172,7 +175,7 @@ class Watcher:
         if gist != self._written or view.seconds >= self._next_write:
             self._written, self._next_write = gist, view.seconds + HEARTBEAT
             view = replace(view, stuck=view.stuck if stage else None, histories=self._histories(view))
-            error = self._file.write(view, self._age)
+            error = self._file.write(replace(view, audits=self._audits(view)), self._age)
             if error and not self._complained:
                 self._complained = True
                 complain(f"cannot write to {self._shared} ({error.strerror})")
@@ -182,6 +185,10 @@ class Watcher:
         until = self._started + (self._before_signal or view).seconds
         histories = read_histories(self._scratch.folder, view.ranks, until, self._secrets)
         return {rank: pack(history) for rank, history in histories.items()}
+
+    def _audits(self, view: View) -> dict[int, bytes]:
+        audits = read_audits(self._scratch.folder, view.ranks if self._audit else (), self._secrets)
+        return {rank: pack(abridged(audit)) for rank, audit in audits.items()}
 
     def _end_if_hung(self, own: View, patience: float) -> None:
         if not own.stuck or own.stuck[1] - own.stuck[0] < patience or self._age < self._next_poll:

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
 
+from ..differences.model import Difference
 from .evidence import Evidence, Request, flaky
+from .following import by_difference
 from .question import Question
 from .rules import NoAnswer, Rule, by_behaviour, by_number
 from .search import Gap
@@ -30,6 +32,8 @@ class Boundary:
     only_needs_differ: bool = False
     """The two behave alike once each has the companions that it asks for."""
     companions_explain: bool = False
+    difference: Difference | None = None
+    """What was followed, if both pass."""
 
     @property
     def symptom_goes_away(self) -> bool:
@@ -37,7 +41,7 @@ class Boundary:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Answer:
     main: Boundary
     """The last change of what the ends differ in."""
     boundaries: tuple[Boundary, ...]
@@ -52,7 +56,7 @@ class Finding:
     ends_fail_differently: bool
 
 
-def bisect(evidence: Evidence, question: Question, on_likely: Callable[[Boundary], None]) -> Finding:
+def bisect(evidence: Evidence, question: Question, on_likely: Callable[[Boundary], None]) -> Answer:
     rule = _rule_from_ends(evidence, question)
     likely = _main_gap(evidence, rule)
     on_likely(boundary_at(evidence, likely, rule))
@@ -63,13 +67,16 @@ def bisect(evidence: Evidence, question: Question, on_likely: Callable[[Boundary
     boundaries = {gap: _explained(evidence, gap, every_change) for gap in sorted([main, *further])}
     steps = [evidence.steps[index] for index in sorted(evidence.steps)]
     not_run = evidence.count - len(steps)
+    differences = {gap[1]: [each.difference] for gap, each in boundaries.items() if each.difference}
     has_symptom = rule.ignores_other_failures or PASSED in (steps[0].behaviour, steps[-1].behaviour)
-    return Finding(
+    return Answer(
         main=boundaries[main],
         boundaries=tuple(boundaries.values()),
         rule=rule if rule.differ(*(evidence.steps[index] for index in main)) else every_change,
         may_hide=_may_hide(evidence, main, boundaries[main]),
-        stretches=() if not_run else find_stretches(steps, evidence.wording(), question.tolerance),
+        stretches=()
+        if not_run
+        else find_stretches(steps, evidence.wording(), question.tolerance, differences),
         not_run=not_run,
         ends_fail_differently=not has_symptom and rule.differ(steps[0], steps[-1]),
     )
@@ -78,7 +85,13 @@ def bisect(evidence: Evidence, question: Question, on_likely: Callable[[Boundary
 def boundary_at(evidence: Evidence, gap: Gap, rule: Rule) -> Boundary:
     before, *between, after = (evidence.steps[index] for index in range(gap[0], gap[1] + 1))
     alike = not rule.for_every_change(evidence.wording()).differ_or_jump(before, after)
-    return Boundary(before, after, tuple(between), only_needs_differ=alike)
+    return Boundary(
+        before,
+        after,
+        tuple(between),
+        only_needs_differ=alike,
+        difference=rule.difference_between(before, after),
+    )
 
 
 def _rule_from_ends(evidence: Evidence, question: Question) -> Rule:
@@ -90,6 +103,13 @@ def _rule_from_ends(evidence: Evidence, question: Question) -> Rule:
         first, last = (_numbers(evidence, index) for index in positions)
         return by_number(first, last, question.tolerance)
     rule = by_behaviour(*ends, has_pattern=question.symptom is not None)
+    both_pass = all(end.behaviour == PASSED and end.outcome for end in ends)
+    if both_pass and question.is_open and (question.follow or not rule.differ_at_all(*ends)):
+        if by_itself := by_difference(evidence, question):
+            return by_itself
+        raise _alike(evidence, question.follow or "the training, the metrics, the files or the warnings")
+    if question.follow:
+        raise NoAnswer("fails", f"--follow needs two ends that pass: {_each_end(*ends)}")
     if not rule.differ_at_all(*ends):
         for _ in range(_RUNS_TO_CALL_ENDS_ALIKE - 1):
             evidence.check_again(positions, rule)
@@ -108,11 +128,15 @@ def _numbers(evidence: Evidence, index: int) -> list[float]:
     return [step.number for step in steps if step.number is not None]
 
 
-def _alike(evidence: Evidence) -> NoAnswer:
+def _each_end(first: Step, last: Step) -> str:
+    return f"{first.label} {first.words}; {last.label} {last.words}"
+
+
+def _alike(evidence: Evidence, compared: str | None = None) -> NoAnswer:
     first, last = evidence.steps[0], evidence.steps[evidence.count - 1]
-    each = f"{first.label} {first.words}; {last.label} {last.words}"
-    words = last.words if first.words == last.words else each
-    advice = "`scan` shows a change that came and went, and --compare or --check one without an error"
+    words = last.words if first.words == last.words else _each_end(first, last)
+    words += f", with no steady difference in {compared}" if compared else ""
+    advice = "`scan` shows a change that came and went, and --compare or --check one in anything else"
     if len(evidence.steps) == evidence.count and all(s.behaviour != PASSED for s in evidence.steps.values()):
         advice = "Every release was run, and none passed"
     return NoAnswer("alike", f"{first.label} and {last.label} behave alike: {words.rstrip('.')}. {advice}")

@@ -18,7 +18,7 @@ from ..environments.releases import Release, between
 from ..errors import Unavailable, UsageError
 from ..inrank.ddp_inrank import LAYER
 from ..outcomes.secrets import Secrets
-from .bisection import CONFIRMATIONS, Boundary, Finding, boundary_at
+from .bisection import CONFIRMATIONS, Answer, Boundary, boundary_at
 from .evidence import Evidence
 from .rules import NoAnswer
 from .scheduler import OneByOne
@@ -78,9 +78,9 @@ def clone(source: str, scratch: Path) -> Repository:
     return Repository(folder)
 
 
-def bisect_commits(stepper: Stepper, repository: Repository, finding: Finding) -> Boundary:
+def bisect_commits(stepper: Stepper, repository: Repository, answer: Answer) -> Boundary:
     """Narrows the main change."""
-    before, after, rule = finding.main.before, finding.main.after, finding.rule
+    before, after, rule = answer.main.before, answer.main.after, answer.rule
     releases = between(stepper.question.package, None, after.label, stepper.subject.interpreter.python)
     candidate = partial(_candidate, stepper, repository, releases)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from .question import Question
 from .rules import NoAnswer, Rule
 from .search import Gap, find_gaps, next_to_try, possible_after
 from .step import Step
@@ -24,6 +25,9 @@ class Runner(Protocol):
     def run(self, requests: Sequence[Request], upcoming: Sequence[int] = ()) -> list[Step]:
         """A step for each request. One of the `upcoming` releases may be asked for next."""
 
+    def ask(self, question: Question) -> None:
+        """Changes what later steps record."""
+
 
 class Evidence:
     def __init__(self, runner: Runner, count: int) -> None:
@@ -32,6 +36,10 @@ class Evidence:
         """The first run of each release that has been tried."""
         self._repeats: list[Step] = []
         self._confirmed: set[int] = set()
+
+    def start_again(self, question: Question) -> None:
+        self.runner.ask(question)
+        self.steps.clear()
 
     def wording(self) -> Wording:
         return Wording([*self.steps.values(), *self._repeats])

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..catalogue.symptoms import shows
 from ..catalogue.trial import Trial
+from ..differences.model import Difference
 from ..environments.releases import Release
 from ..errors import UsageError
 from ..outcomes.model import Outcome
@@ -25,6 +26,28 @@ class Question:
     repeat: int = 1
     cold: bool = False
     links: Sequence[Path] = ()
+    follow: str | None = None
+    """An aspect of the differences, and after a colon perhaps its subject."""
+    may_compare: bool = True
+    """False without an audit, and for a known bug, whose script judges itself."""
+    is_compared: bool = False
+    """Whether each step is seeded, and recorded for a comparison with another."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether nothing says how to judge a step that passes."""
+        return self.may_compare and not (self.symptom or self.compare or self.check)
+
+    @property
+    def is_timed(self) -> bool:
+        """A number that is followed may be a time, which anything else on the machine would disturb."""
+        return bool(self.compare) or self.follow == "step_time"
+
+    def comparing(self, follow: str | None = None) -> "Question":
+        return replace(self, is_compared=True, follow=self.follow or follow)
+
+    def asks_for(self, difference: Difference) -> bool:
+        return self.follow in (None, difference.what, ":".join(difference.key))
 
     @property
     def installs_are_large(self) -> bool:

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from ..differences import text
+from ..differences.model import Difference
 from ..outcomes.model import Change
 from ..outcomes.phrases import name_changes
-from .bisection import Boundary, Finding
+from .bisection import Answer, Boundary
 from .step import Step
 from .stretches import Stretch
 
@@ -17,21 +19,22 @@ _UPSTREAM = {
     "torch": ("pytorch/pytorch", "v"),
     "torchmetrics": ("Lightning-AI/torchmetrics", "v"),
 }
+SEEDED = "Where the job sets no seed, each rank got one of its own, the same in every run."
 
 
-def finding_as_json(package: str, finding: Finding) -> dict[str, object]:
+def answer_as_json(package: str, answer: Answer) -> dict[str, object]:
     return {
-        **_change_as_json(package, finding.main),
-        "releases": [finding.main.before.label, finding.main.after.label],
-        **boundaries_as_json(package, finding),
+        **_change_as_json(package, answer.main),
+        "releases": [answer.main.before.label, answer.main.after.label],
+        **boundaries_as_json(package, answer),
     }
 
 
-def boundaries_as_json(package: str, finding: Finding) -> dict[str, object]:
+def boundaries_as_json(package: str, answer: Answer) -> dict[str, object]:
     return {
-        "boundaries": [_change_as_json(package, boundary) for boundary in finding.boundaries],
-        "may_hide": [step.label for step in finding.may_hide],
-        "not_run": finding.not_run,
+        "boundaries": [_change_as_json(package, boundary) for boundary in answer.boundaries],
+        "may_hide": [step.label for step in answer.may_hide],
+        "not_run": answer.not_run,
     }
 
 
@@ -44,6 +47,7 @@ def _change_as_json(package: str, boundary: Boundary) -> dict[str, object]:
     return {
         **_place_as_json(boundary),
         "symptom": _symptom(boundary),
+        "difference": boundary.difference and boundary.difference.as_json(),
         "changes": _changed_companions(boundary),
         "companions_explain": boundary.companions_explain,
         "needs": [str(need) for step in (boundary.before, boundary.after) for need in step.needs],
@@ -69,6 +73,8 @@ def _symptom(boundary: Boundary) -> str:
     before, after = boundary.before, boundary.after
     if boundary.only_needs_differ:
         return next(step.without_needs.words for step in (after, before) if step.without_needs)
+    if boundary.difference:
+        return text.in_a_line(boundary.difference)
     if before.number is not None and after.number is not None:
         return f"the number goes from {before.number:g} to {after.number:g}"
     return (before if boundary.symptom_goes_away else after).behaviour.words
@@ -83,20 +89,20 @@ def tell_likely(package: str, boundary: Boundary) -> str:
     return f"Likely, not yet confirmed: {package} {boundary.before.label} → {boundary.after.label}"
 
 
-def tell_finding(package: str, finding: Finding) -> list[str]:
-    several = len(finding.boundaries) > 1
-    lines = [f"There is not one change: the runs show {len(finding.boundaries)}.", ""] if several else []
-    for boundary in finding.boundaries:
-        lines += _tell_change(package, boundary, is_main=boundary is finding.main)
-        if boundary is finding.main:
-            lines += _tell_what_may_hide(finding)
+def tell_answer(package: str, answer: Answer) -> list[str]:
+    several = len(answer.boundaries) > 1
+    lines = [f"There is not one change: the runs show {len(answer.boundaries)}.", ""] if several else []
+    for boundary in answer.boundaries:
+        lines += _tell_change(package, boundary, is_main=boundary is answer.main)
+        if boundary is answer.main:
+            lines += _tell_what_may_hide(answer)
         if several:
             lines.append("")
-    if finding.not_run:
-        count = f"{finding.not_run} releases were" if finding.not_run > 1 else "1 release was"
+    if answer.not_run:
+        count = f"{answer.not_run} releases were" if answer.not_run > 1 else "1 release was"
         lines.append(f"{count} not run. `scan` runs all, and so shows a change that came and went.")
     elif several:
-        lines += tell_scan(f"Every release of {package}:", finding.stretches)
+        lines += tell_scan(f"Every release of {package}:", answer.stretches)
     return lines
 
 
@@ -104,12 +110,7 @@ def _tell_change(package: str, boundary: Boundary, is_main: bool) -> list[str]:
     lines = _tell_place(package, boundary)
     same_needs = boundary.before.without_needs == boundary.after.without_needs
     for step in (boundary.before, boundary.after):
-        if step.without_needs and (is_main or not same_needs):
-            each = (f"{'an older' if need.too_new else 'a newer'} {need.name}" for need in step.needs)
-            wanted = " and ".join(dict.fromkeys(each))
-            lines.append(f"{step.label} needs {wanted}: {'; '.join(map(str, step.needs))}.")
-            verb = "is " if step.without_needs.status == "untestable" else ""
-            lines.append(f"  with yours it {verb}{step.without_needs.words}")
+        lines += tell_needs(step) if is_main or not same_needs else []
     if boundary.only_needs_differ:
         lines.append("With the companions that each asks for, these two behave alike.")
     elif boundary.companions_explain:
@@ -119,11 +120,22 @@ def _tell_change(package: str, boundary: Boundary, is_main: bool) -> list[str]:
     return lines
 
 
-def _tell_what_may_hide(finding: Finding) -> list[str]:
-    if not finding.may_hide:
+def tell_needs(step: Step) -> list[str]:
+    if not step.without_needs:
+        return []
+    each = (f"{'an older' if need.too_new else 'a newer'} {need.name}" for need in step.needs)
+    verb = "is " if step.without_needs.status == "untestable" else ""
+    return [
+        f"{step.label} needs {' and '.join(dict.fromkeys(each))}: {'; '.join(map(str, step.needs))}.",
+        f"  with yours it {verb}{step.without_needs.words}",
+    ]
+
+
+def _tell_what_may_hide(answer: Answer) -> list[str]:
+    if not answer.may_hide:
         return []
     labels: dict[str, list[str]] = {}
-    for step in finding.may_hide:
+    for step in answer.may_hide:
         labels.setdefault(step.words, []).append(step.label)
     heading = "Another failure may hide the symptom on these releases, so they may have it too:"
     return [heading, *(f"  {', '.join(releases)} {words}" for words, releases in labels.items())]
@@ -136,6 +148,8 @@ def tell_commits(commits: Boundary, title: str) -> list[str]:
 def _tell_place(name: str, boundary: Boundary) -> list[str]:
     steps = (boundary.before, boundary.after)
     lines = [f"{name} {steps[0].short_label} → {steps[1].short_label}", *map(_tell_step, steps)]
+    if boundary.difference:
+        lines[1:] = text.in_full(boundary.difference, [step.short_label for step in steps])
     if boundary.untestable:
         lines.append("The change may lie in any of these between them, which could not be judged:")
         lines += map(_tell_step, boundary.untestable)
@@ -148,11 +162,17 @@ def _tell_step(step: Step) -> str:
 
 def tell_scan(heading: str, stretches: Sequence[Stretch]) -> list[str]:
     lines = [heading]
-    for steps, words in stretches:
+    for steps, words, differences in stretches:
         span = f"{steps[0].label} to {steps[-1].label} ({len(steps)})" if len(steps) > 1 else steps[0].label
         lines.append(f"  {span:<32} {words}")
+        lines += (f"  {'':<32} {line}" for line in _tell_differences(differences))
         # One for each package: those of the stretch's first release that had it changed.
         changes = {c.name: c for step in reversed(steps) if step.outcome for c in step.outcome.changes}
         if changes:
             lines.append(f"  {'':<32} some ran with other companions: {name_changes(list(changes.values()))}")
     return lines
+
+
+def _tell_differences(differences: Sequence[Difference]) -> list[str]:
+    more = [f"and {len(differences) - 1} more, which --json gives"] if differences[1:] else []
+    return [*(f"changes {text.in_a_line(each)}" for each in differences[:1]), *more]

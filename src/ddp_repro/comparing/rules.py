@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
+from ..differences.model import Difference
 from .step import PASSED, SYMPTOM, Step
 from .wording import Wording
 
@@ -25,6 +26,7 @@ class Rule:
     """Whether the user has said what to follow."""
     least_jump: float = math.inf
     """How far a number must move to be a change of its own."""
+    difference_between: Callable[[Step, Step], Difference | None] = lambda one, other: None
 
     def judges(self, step: Step) -> bool:
         return self.kind_of(step) is not None

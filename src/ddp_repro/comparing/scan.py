@@ -3,11 +3,19 @@
 from itertools import pairwise
 
 from .evidence import Evidence
+from .following import between_neighbours
+from .question import Question
+from .step import PASSED
 from .stretches import Stretch, find_stretches
 from .wording import form_of
 
 
-def scan(evidence: Evidence, tolerance: str | None) -> tuple[Stretch, ...]:
+def scan(evidence: Evidence, question: Question) -> tuple[Stretch, ...]:
+    # Only then, since a seed could hide the failure that the user is after.
+    if question.is_open and (
+        question.follow or all(end.behaviour == PASSED and end.outcome for end in evidence.try_ends())
+    ):
+        evidence.start_again(question.comparing())
     evidence.try_all()
     steps, wording = [evidence.steps[index] for index in range(evidence.count)], evidence.wording()
     # Where neighbours differ only in a number, a second run shows whether it differs in every run.
@@ -19,4 +27,5 @@ def scan(evidence: Evidence, tolerance: str | None) -> tuple[Stretch, ...]:
         and wording.of(step) != wording.of(following)
     }
     evidence.repeat(list(in_doubt.values()))
-    return find_stretches(steps, evidence.wording(), tolerance)
+    differences = between_neighbours(evidence, question)
+    return find_stretches(steps, evidence.wording(), question.tolerance, differences)

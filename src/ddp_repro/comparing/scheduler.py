@@ -13,6 +13,7 @@ from ..environments.releases import Release
 from ..launching.servers import MOST_SERVERS
 from ..launching.warm import USUAL_RANKS
 from .evidence import Request
+from .question import Question
 from .step import Step
 from .stepper import Candidate, Stepper
 
@@ -32,6 +33,9 @@ class OneByOne:
     def run(self, requests: Sequence[Request], upcoming: Sequence[int] = ()) -> list[Step]:
         return [self._stepper.step(self._candidates[each.index], each.cold, each.note) for each in requests]
 
+    def ask(self, question: Question) -> None:
+        self._stepper.question = question
+
 
 class Scheduler:
     def __init__(self, stepper: Stepper, releases: Sequence[Release], jobs: int | None) -> None:
@@ -45,8 +49,8 @@ class Scheduler:
 
     def run(self, requests: Sequence[Request], upcoming: Sequence[int] = ()) -> list[Step]:
         self._cancel_installs_except([request.index for request in requests])
-        # An install would disturb a number that is a time, and one of torch is too large to risk in vain.
-        if self._question.compare or self._question.installs_are_large:
+        # An install of torch is too large to risk in vain.
+        if self._question.is_timed or self._question.installs_are_large:
             upcoming = ()
         jobs = min(self._jobs or self._safe_jobs(requests), len(requests))
         if jobs <= 1:
@@ -59,13 +63,18 @@ class Scheduler:
             )
         return steps
 
+    def ask(self, question: Question) -> None:
+        self._question = question
+        for stepper in self._steppers:
+            stepper.question = question
+
     def close(self) -> None:
         self._steppers[0].interrupted.set()
         self._runners.shutdown()
         self._installer.shutdown(cancel_futures=True)
 
     def _safe_jobs(self, requests: Sequence[Request]) -> int:
-        if self._question.compare or not self._steppers[0].is_contained:
+        if self._question.is_timed or not self._steppers[0].is_contained:
             return 1
         if all(request.cold for request in requests):
             return min(self._cores, 2)  # a cold job mostly imports, and often in one rank at a time

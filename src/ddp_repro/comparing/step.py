@@ -6,10 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import NamedTuple
 
+from ..differences.model import Trace
 from ..environments.companions import needs_to_import
 from ..environments.compatibility import PYTHON
 from ..environments.needs import Need
 from ..environments.provision import Provision
+from ..history.audit import Audit
+from ..history.model import unpack
 from ..outcomes.model import Outcome, Stack
 from ..outcomes.phrases import first_line, name_ranks
 from ..outcomes.stacks import users_frame, waiting_call
@@ -43,6 +46,7 @@ class Step:
     without_needs: Behaviour | None = None
     companions: Mapping[str, str] = field(default_factory=dict)
     """The version of Python, and of each package that was not pinned."""
+    trace: Trace | None = None
 
     @property
     def short_label(self) -> str:
@@ -68,13 +72,20 @@ class Step:
         return [need.requirement for need in self.needs]
 
     @property
+    def findings(self) -> list[str]:
+        """After a failure they would only distract."""
+        found = self.outcome.findings if self.outcome and self.behaviour == PASSED else ()
+        return sorted({each.check for each in found})
+
+    @property
     def words(self) -> str:
         return self.told_as(self.behaviour.words, None if self.number is None else f"{self.number:g}")
 
     def told_as(self, behaviour: str, number: str | None) -> str:
         printing = f", printing {number}" if number else ""
         needs = f" (with {', '.join(self.requirements)})" if self.needs else ""
-        return without_control_codes(behaviour + printing + needs)
+        found = f", finding {' and '.join(self.findings)}" if self.findings else ""
+        return without_control_codes(behaviour + printing + found + needs)
 
     def as_json(self) -> dict[str, object]:
         outcome = self.outcome.as_json() if self.outcome else {}
@@ -84,7 +95,7 @@ class Step:
             "symptom": None if self.behaviour == PASSED else self.behaviour.words,
             "number": self.number,
             "needs": self.requirements,
-            **{key: outcome.get(key) for key in ("seconds", "warm", "versions", "changes")},
+            **{key: outcome.get(key) for key in ("seconds", "warm", "versions", "changes", "findings")},
         }
 
 
@@ -126,6 +137,11 @@ def with_number(step: Step, outcome: Outcome, pattern: re.Pattern[str]) -> Step:
     if (number := _printed_number(outcome, pattern)) is None:
         return replace(step, behaviour=untestable("no rank printed a number that --compare matches"))
     return replace(step, number=number)
+
+
+def with_trace(step: Step, outcome: Outcome, files: Mapping[str, str]) -> Step:
+    audits = {rank: unpack(packed, Audit) for rank, packed in outcome.audits.items()}
+    return replace(step, trace=Trace(outcome, (step.behaviour.key, step.behaviour.words), audits, files))
 
 
 def _printed_number(outcome: Outcome, pattern: re.Pattern[str]) -> float | None:

@@ -20,7 +20,17 @@ from ..running.subject import Subject
 from ..scratch import scratch_folder
 from .placing import placement_in, redirected, server_would_miss_the_copy, source_lines_from, workspace_for
 from .question import Question
-from .step import PASSED, SYMPTOM, Behaviour, Step, companions_in, suspects, untestable, with_number
+from .step import (
+    PASSED,
+    SYMPTOM,
+    Behaviour,
+    Step,
+    companions_in,
+    suspects,
+    untestable,
+    with_number,
+    with_trace,
+)
 from .workspace import ContainedCopy, Workspace
 
 _SHELL = "import os, sys; os.execv('/bin/sh', ['sh', '-c', sys.argv[1]])"
@@ -79,7 +89,7 @@ class Stepper:
         for _ in range(self.question.repeat):
             step = self._once(candidate, cold or self.question.cold)
             self.steps.append(step)
-            sys.stderr.write(f"{self.question.package} {step.short_label}{note}: {step.words}\n")
+            sys.stderr.write(f"{self.question.package} {step.short_label}{note}: {step.words}\n".lstrip())
             if step.behaviour != PASSED:
                 break
         return step
@@ -145,7 +155,7 @@ class Stepper:
         return step
 
     def _run_in_copy(self, candidate: Candidate, provision: Provision, cold: bool) -> Step:
-        following = None if self.question.compare else candidate.next_provision  # that number may be a time
+        following = None if self.question.is_timed else candidate.next_provision
         outcome = execute(
             redirected(self.subject, self.workspace),
             provision,
@@ -159,10 +169,14 @@ class Stepper:
         if behaviour == PASSED and self.question.check:
             behaviour = self._check(self.question.check)
         step = Step(candidate.label, behaviour, outcome, provision, companions=companions_in(provision))
+        if self.question.is_compared:
+            return with_trace(step, outcome, self.workspace.written())
         return with_number(step, outcome, self.question.compare) if self.question.compare else step
 
     def _placement(self, provision: Provision) -> Placement:
-        return placement_in(self.workspace, self.subject, provision)
+        return replace(
+            placement_in(self.workspace, self.subject, provision), is_compared=self.question.is_compared
+        )
 
     def _check(self, command: str) -> Behaviour:
         # As a job of its own, for the deadline and the clean-up.

@@ -1,8 +1,9 @@
 """Groups neighbouring releases that showed the same, under words that are true of each of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from ..differences.model import Difference
 from .rules import parse_tolerance, span
 from .step import Step
 from .wording import Wording
@@ -11,20 +12,31 @@ from .wording import Wording
 class Stretch(NamedTuple):
     steps: tuple[Step, ...]
     words: str
+    differences: Sequence[Difference] = ()
+    """What its first release does otherwise than the last before it that passed."""
 
 
-def find_stretches(steps: Sequence[Step], wording: Wording, tolerance: str | None) -> tuple[Stretch, ...]:
-    groups: list[list[Step]] = []
-    for step in steps:
-        if groups and _alike(groups[-1][0], step, wording, tolerance):
-            groups[-1].append(step)
-        else:
-            groups.append([step])
-    return tuple(Stretch(tuple(group), _words(group, wording)) for group in groups)
+def find_stretches(
+    steps: Sequence[Step],
+    wording: Wording,
+    tolerance: str | None,
+    differences: Mapping[int, Sequence[Difference]],
+) -> tuple[Stretch, ...]:
+    groups: dict[int, list[Step]] = {}
+    group: list[Step] = []
+    for index, step in enumerate(steps):
+        if not group or index in differences or not _alike(group[0], step, wording, tolerance):
+            group = groups[index] = []
+        group.append(step)
+    return tuple(
+        Stretch(tuple(each), _words(each, wording), differences.get(at, ())) for at, each in groups.items()
+    )
 
 
 def _alike(first: Step, other: Step, wording: Wording, tolerance: str | None) -> bool:
-    shown = [(step.behaviour.key, wording.of(step), step.requirements) for step in (first, other)]
+    shown = [
+        (step.behaviour.key, wording.of(step), step.requirements, step.findings) for step in (first, other)
+    ]
     if shown[0] != shown[1]:
         return False
     if first.number is None or other.number is None or str(first.number) == str(other.number):

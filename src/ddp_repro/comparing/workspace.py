@@ -15,6 +15,7 @@ from ..launching.namespace import Namespace, Refused, may_mount, open_namespace
 from ..scratch import remove_tree
 from .mounts import Kind, Plan
 from .snapshot import Link, Snapshot, under
+from .written import written_files
 
 NO_NAMESPACE = "DDP_REPRO_NO_NAMESPACE"
 _ERRORS_OF_MOUNTS = (errno.EXDEV, errno.EROFS, errno.EOVERFLOW, errno.ENOSPC)
@@ -30,6 +31,9 @@ class Workspace(ABC):
         # The same path for every step, so that it cannot be what differs between them.
         self._step = Path(tempfile.mkdtemp(prefix="step-", dir=scratch))
         self._removal: threading.Thread | None = None
+        self._places = {Path("/"): self._step}
+        """The folder that takes the writes to each path."""
+        self._filled_at = 0
 
     @property
     @abstractmethod
@@ -74,8 +78,13 @@ class Workspace(ABC):
             self.discard()
             self._step.mkdir()
             self._fill()
+            os.utime(self._step)
+            self._filled_at = self._step.stat().st_ctime_ns  # by the file system's own clock
         except OSError as error:
             raise HarnessError(f"cannot copy the project: {error}") from None
+
+    def written(self) -> dict[str, str]:
+        return written_files(self._places, self._filled_at, self.snapshot)
 
     def leave(self) -> None:
         """Once the step has no more to run."""
@@ -157,6 +166,7 @@ class ContainedCopy(Workspace):
             raise Refused("the current folder cannot be covered")
         self.snapshot.copy_to(plan.place, lambda link: link.text)
         mounts = plan.prepare(self._written)
+        self._places = {layer: place for layer in plan.layers if (place := plan.place(layer))}
         try:
             self.namespace = open_namespace(self._step, list(mounts.values()), self._runs, self._prefix)
         except Refused as error:

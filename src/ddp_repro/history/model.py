@@ -1,12 +1,14 @@
 """What one rank did, as data. It is kept in columns, since a cluster has a thousand of these."""
 
 import zlib
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from ..outcomes.model import Error, Frame, Stack
 
+_Record = TypeVar("_Record", bound=Struct)
 Frames = tuple[int, ...]
 """A stack, as indexes into a history's frames."""
 
@@ -28,6 +30,8 @@ class Site(Struct, frozen=True, gc=False, omit_defaults=True):
     logged_at: Frames = ()
     in_signal_handler: bool = False
     handling: Error | None = None
+    label: str | None = None
+    """The key of the loop that made the call."""
 
 
 class Loader(Struct, frozen=True, gc=False):
@@ -123,10 +127,11 @@ class Made(Struct, frozen=True):
         return sum(s.total for s in sites if s.key == key) - sum(sites[each].key == key for each in later)
 
 
-def pack(history: History) -> bytes:
-    """Ranks that did the same get the same bytes."""
-    return zlib.compress(msgspec.msgpack.encode(history, order="deterministic"), 1)
+def pack(record: Struct) -> bytes:
+    """Ranks that did the same get the same bytes for their histories."""
+    encoded = msgspec.msgpack.encode(record, order="deterministic" if isinstance(record, History) else None)
+    return zlib.compress(encoded, 1)
 
 
-def unpack(packed: bytes) -> History:
-    return msgspec.msgpack.decode(zlib.decompress(packed), type=History)
+def unpack(packed: bytes, kind: type[_Record]) -> _Record:
+    return msgspec.msgpack.decode(zlib.decompress(packed), type=kind)

@@ -83,6 +83,29 @@ def comes_before(stack: Stack, other: Stack) -> bool:
     return is_readable and not in_branches and not any(isinstance(block, _LOOPS) for block in shared)
 
 
+def are_alternatives(stack: Stack, other: Stack) -> bool:
+    """Whether a condition may pick one of the two calls, and skip the other."""
+    mine, theirs = apart(stack, other), apart(other, stack)
+    if not (mine and theirs):
+        return False
+    first, second = sorted((mine[0], theirs[0]), key=lambda frame: frame.line)
+    branchings = (block for block in _blocks_around(first) if isinstance(block, ast.If))
+    in_branches = any(_holds(each, second.line) and _splits(each, first, second) for each in branchings)
+    return (
+        in_branches
+        or bool(conditions(stack, other) and conditions(other, stack))
+        or _jumps_over(first, second)
+    )
+
+
+def _jumps_over(first: Frame, second: Frame) -> bool:
+    branchings = (block for block in _blocks_around(first) if isinstance(block, ast.If))
+    return any(
+        isinstance(each.body[-1], ast.Return | ast.Continue) and not _holds(each, second.line)
+        for each in branchings
+    )
+
+
 def likeliest(jumps: list[Frame]) -> list[Frame]:
     """Those that depend on the rank, if any does."""
     return [jump for jump in jumps if any(map(_is_about_the_rank, _tests_around(jump)))] or jumps

@@ -163,6 +163,22 @@ class Divergence(Struct, frozen=True, kw_only=True):
     """False if the job failed with an error that may have nothing to do with it."""
 
 
+class Finding(Struct, frozen=True):
+    """A silent fault."""
+
+    check: str
+    message: str
+    """A line that says what happened, and one with the usual cure."""
+    ranks: tuple[int, ...]
+    stack: Stack
+    """The user's frames. The last is the line to look at."""
+    step: int | None = None
+
+    @property
+    def summary(self) -> str:
+        return self.message.partition("\n")[0]
+
+
 class Change(Struct, frozen=True):
     name: str
     was: str | None
@@ -175,6 +191,11 @@ class Outcome(Struct, frozen=True, kw_only=True):
     cause: Cause | None = None
     """Every failed job has one. A job that did not end has one if a rank is to blame for that."""
     divergence: Divergence | None = None
+    findings: tuple[Finding, ...] = ()
+    checked: tuple[str, ...] = ()
+    """What was searched for findings."""
+    unchecked: tuple[str, ...] = ()
+    """What was not, each with the reason."""
     ranks: tuple[Rank, ...] = ()
     launchers: tuple[Rank, ...] = ()
     """Processes that only started ranks: torchrun, or the parent of ddp_spawn."""
@@ -188,6 +209,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     """What had to change besides the pinned packages."""
     unmet: tuple[str, ...] = ()
     """What the pinned packages ask of the job's other imports, and did not get."""
+    audits: dict[int, bytes] = {}
+    """Packed, by rank. Only a run that is to be compared with another has them."""
 
     @property
     def versions(self) -> dict[str, str]:
@@ -208,6 +231,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
 
     def as_json(self) -> dict[str, Any]:
         fields: dict[str, Any] = msgspec.to_builtins(self)
+        del fields["audits"]
         for process in (*fields["ranks"], *fields["launchers"]):
             del process["pickled_value"]
         return {**fields, "versions": self.versions, "warm": self.warm}

@@ -24,7 +24,7 @@ def divergence_lines(divergence: Divergence, ranks: Sequence[Rank]) -> Iterator[
     if rest:
         others = name_ranks(rank for call in rest for rank in call.ranks)
         calls.append(f"{others}: {count_of(len(rest), 'other call')}, which --json gives")
-    lines = [f"  {_with_source(frame)}" for frame in divergence.lines[:_MOST_LINES]]
+    lines = [f"  {with_source(frame)}" for frame in divergence.lines[:_MOST_LINES]]
     if divergence.kind in _EXPLAINED_FIRST and lines:
         yield from (divergence.explanation, *lines, *calls)
     else:
@@ -39,7 +39,7 @@ def _call(call: Call, rank: Rank, has_groups: bool) -> Iterator[str]:
     words = _made(call, has_groups) if call.op else _absent(call, rank)
     yield f"{name_ranks(call.ranks)}: {words}"
     if frame := asking_line(call.stack):
-        yield f"  {_with_source(frame)}"
+        yield f"  {with_source(frame)}"
 
 
 def _made(call: Call, has_groups: bool) -> str:
@@ -80,7 +80,7 @@ def _doing(call: Call) -> str:
     )
 
 
-def _with_source(frame: Frame) -> str:
+def with_source(frame: Frame) -> str:
     path = Path(frame.file)
     name = path.relative_to(os.getcwd()) if path.is_relative_to(os.getcwd()) else path
     return f"{name}:{frame.line}  {Secrets().hide(frame.source)[:120]}".rstrip()

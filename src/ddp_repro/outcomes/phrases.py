@@ -9,6 +9,7 @@ from .terminal import without_control_codes
 _CHANGES = 6
 _SPANS = 16  # enough for any set of the ranks of one machine
 _NODES = 4
+_NAMES = 3
 
 
 def name_ranks(numbers: Iterable[int]) -> str:
@@ -26,6 +27,10 @@ def count_of(number: int, one: str, many: str | None = None) -> str:
 def name_nodes(names: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(names))
     return ", ".join(distinct[:_NODES]) + _and_more(len(distinct) - _NODES)
+
+
+def name_some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMES]) + _and_more(len(names) - _NAMES)
 
 
 def name_changes(changes: Sequence[Change]) -> str:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from textwrap import indent
 
+from .findings import coverage, finding_sections
 from .model import Error, Outcome, Rank
 from .parting import divergence_lines
 from .phrases import count_of, first_line, name_changes, name_nodes, name_ranks
@@ -35,7 +36,8 @@ def headline(outcome: Outcome) -> str:
         return f"{start}: {who}{first_line(cause.type, cause.message)}"
     if outcome.status == "passed":
         cut = ", cut short" if any(rank.cut_short for rank in outcome.ranks) else ""
-        return f"{start} on {count_of(len(outcome.ranks), 'rank')}{cut}"
+        found = f", with {count_of(len(outcome.findings), 'finding')}" if outcome.findings else ""
+        return f"{start} on {count_of(len(outcome.ranks), 'rank')}{cut}{found}"
     if outcome.status == "hung":
         return f"{start}: no rank can go on"
     if outcome.status == "running":
@@ -61,6 +63,8 @@ def report(outcome: Outcome, with_output: bool = True) -> str:
         outcome.missing and f"{name_ranks(outcome.missing)} never came{_why_missing(outcome)}",
         "\n".join(outcome.notes),
         _standstill(outcome),
+        *finding_sections(outcome),
+        outcome.status in ("passed", "running") and coverage(outcome),
         _cut_short(outcome),
         *(_telling_outputs(outcome) if with_output else ()),
         _setting(outcome),

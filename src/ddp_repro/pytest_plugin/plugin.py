@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from .runner import Runner
 
 MARKER = "on_ranks"
+FINDINGS = "ddp-repro findings"
+"""The title of a report's section. Sections also come back from xdist's workers."""
 _RUNNER: pytest.StashKey[Runner] = pytest.StashKey()
 _WATCH: pytest.StashKey[FixtureWatch] = pytest.StashKey()
 _FIXTURES_OF_MARKED: pytest.StashKey[set[str]] = pytest.StashKey()
@@ -26,6 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("ddp-repro")
     group.addoption("--ddp-python", metavar="PATH", help="the interpreter of the ranks; this one by default")
     group.addoption("--ddp-cold", action="store_true", help="start every rank afresh, without warm servers")
+    group.addoption("--ddp-strict", action="store_true", help="fail a test whose job has a finding")
     group.addoption(
         "--ddp-share-gpu", action="store_true", help="let nccl ranks share a GPU if there are too few"
     )
@@ -127,6 +130,15 @@ def pytest_runtest_makereport(
     if _RUNNER in item.config.stash:
         item.config.stash[_RUNNER].attach_outcomes(report)
     return report
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    reports = terminalreporter.stats.get("passed", ())
+    found = [(each.nodeid, text) for each in reports for title, text in each.sections if title == FINDINGS]
+    if found:
+        terminalreporter.section(FINDINGS, yellow=True)
+    for test, text in found:
+        terminalreporter.line(f"{test}\n{text}\n")
 
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)

@@ -4,6 +4,7 @@ import sys
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from textwrap import indent
 from typing import Any
 
 import pytest
@@ -13,6 +14,7 @@ from ..errors import HarnessError, TooFewGPUs, UsageError
 from ..launching.calls import MarkedTest
 from ..launching.job import Target
 from ..launching.servers import Servers
+from ..outcomes.findings import finding_lines
 from ..outcomes.model import Error, Outcome
 from ..outcomes.report import headline, report
 from ..outcomes.terminal import without_control_codes
@@ -20,6 +22,8 @@ from ..running.building import Placement
 from ..running.execute import execute
 from ..running.options import JobOptions
 from ..running.subject import Subject, own_program
+from .failures import RanksFailed
+from .plugin import FINDINGS
 
 _LONGEST_LEAD = 5.0  # over pytest-timeout, to take stacks and end the ranks
 _REPORTS_SHOWN = 3
@@ -31,12 +35,17 @@ class Runner:
         self._timer = timer
         self._servers = Servers()
         self._recent: deque[Outcome] = deque(maxlen=_REPORTS_SHOWN)
+        self._findings: list[str] = []
 
-    def run(self, target: Target, *, warm: bool | None = None, **options: Any) -> Outcome:
+    def run(
+        self, target: Target, *, warm: bool | None = None, strict: bool | None = None, **options: Any
+    ) -> Outcome:
         """Run a script's path, `"-m module"` or a module-level function, and wait for its outcome."""
         __tracebackhide__ = True
         try:
             given = JobOptions.from_keywords({"python": self._config.getoption("ddp_python"), **options})
+            if strict and not given.audit:
+                raise UsageError("strict judges findings, so it does not go with audit=False")
             if must_share_gpu(self._config, given.gpus_wanted):
                 given = replace(given, share_gpu=True)
             outcome = self.execute(own_program(target, given), warm)
@@ -46,6 +55,11 @@ class Runner:
             raise error.with_traceback(None) from None  # pytest would print each frame's arguments
         if callable(target) and not isinstance(target, MarkedTest):  # the marker has its own rule
             pass_on_skip(outcome)
+        if outcome.status == "passed" and outcome.findings:
+            self._findings += (line for finding in outcome.findings for line in finding_lines(finding))
+            if self._config.getoption("ddp_strict") if strict is None else strict:
+                self.forget_outcomes()
+                raise RanksFailed(report(outcome), [])
         return outcome
 
     def execute(self, subject: Subject, warm: bool | None = None) -> Outcome:
@@ -71,6 +85,10 @@ class Runner:
             test.sections += [
                 (f"ddp.run: {headline(outcome)[:40]}", report(outcome)) for outcome in self._recent
             ]
+        if test.when == "call" and test.passed and self._findings:
+            test.sections.append((FINDINGS, without_control_codes(indent("\n".join(self._findings), "  "))))
+        if test.when != "setup":
+            self._findings.clear()
         if test.failed or test.when == "teardown":
             self._recent.clear()
 

@@ -9,13 +9,14 @@ from ..environments.gpus import gpu_shortage
 from ..environments.interpreter import find_python
 from ..environments.provision import Provision
 from ..errors import TooFewGPUs, UsageError
-from ..inrank.ddp_inrank import MAX_STEPS, SHARED_GPU
+from ..inrank.ddp_inrank import AUDIT, IN_DETAIL, MAX_STEPS, SEED, SHARED_GPU
 from ..launching.calls import prepare_call
 from ..launching.job import Job, Target
 from ..launching.namespace import Namespace
 from .options import JobOptions
 
 DEFAULT_TIMEOUT = 300.0
+_COMPARED = {AUDIT: IN_DETAIL, SEED: "0", "PYTHONHASHSEED": "0"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,8 @@ class Placement:
     private_network: bool = False
     is_patient: bool = False
     """Whether progress renews the default deadline."""
+    is_compared: bool = False
+    """Whether the job is seeded, and recorded in enough detail to be compared with another run."""
 
 
 IN_PLACE = Placement()
@@ -69,13 +72,14 @@ def make_job(
     untouched = {"PYTHONDONTWRITEBYTECODE": "1"} if provision else {}  # the user's environment stays as it is
     shared = {SHARED_GPU: "1"} if options.share_gpu else {}
     capped = {MAX_STEPS: options.max_steps} if options.max_steps else {}
+    audited = _COMPARED if placement.is_compared else {AUDIT: "1"} if options.audit else {}
     return Job(
         program=program,
         args=() if call else tuple(map(_command_text, options.args)),
         call=call,
         launcher=launcher,
         nodes=nodes,
-        env=_variables({**untouched, **shared, **capped, **placement.env, **(options.env or {})}),
+        env=_variables({**untouched, **shared, **capped, **audited, **placement.env, **(options.env or {})}),
         timeout=options.timeout or DEFAULT_TIMEOUT,
         is_patient=placement.is_patient and options.timeout is None,
         python=python,

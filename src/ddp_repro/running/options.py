@@ -22,6 +22,8 @@ class Flag(NamedTuple):
     parse: Callable[[str], object] = str
     gather: Callable[[Any], object] | None = None
     """For a flag that can be repeated: makes one value of them all."""
+    spell: Callable[[Any], str] = str
+    """The reverse of `parse`."""
 
 
 def option(default: object, *flag: Any) -> Any:
@@ -45,11 +47,16 @@ def _parse_variable(text: str) -> list[str]:
 class JobOptions:
     launcher: str | None = option(None, "--launcher NAME", "script (default), env, torchrun or slurm.")
     nodes: Sequence[int] | None = option(
-        None, "--nodes 4,2", "Processes per node, all on this machine.", _parse_nodes
+        None,
+        "--nodes 4,2",
+        "Processes per node, all on this machine.",
+        _parse_nodes,
+        None,
+        lambda counts: ",".join(map(str, counts)),
     )
     ranks: int | None = option(None, "--ranks N", "Short for --launcher env --nodes N.", int)
     env: Mapping[str, object] | None = option(
-        None, "--env K=V", "Set a variable in the job; repeatable.", _parse_variable, dict
+        None, "--env K=V", "Set a variable in the job; repeatable.", _parse_variable, dict, "=".join
     )
     timeout: float | None = option(
         None, "--timeout S", "A total deadline in seconds. By default: 300 s without progress.", float
@@ -57,6 +64,7 @@ class JobOptions:
     max_steps: int | None = option(
         None, "--max-steps N", "End each epoch, or a plain loop, after N optimizer steps.", int
     )
+    audit: bool = option(True, "--audit/--no-audit", "Look for silent faults; on by default.")
     backend: str | None = option("gloo", "--backend gloo|nccl", "For bugs: nccl runs the --gpu form.")
     share_gpu: bool = option(False, "--share-gpu", "Put every rank on the first GPU.")
     python: str | os.PathLike[str] | None = option(
@@ -78,6 +86,8 @@ class JobOptions:
             raise UsageError(f"bad timeout {timeout!r}: give a number of seconds above 0")
         if self.max_steps is not None and not (type(self.max_steps) is int and self.max_steps > 0):
             raise UsageError(f"bad max steps {self.max_steps!r}: give a whole number, 1 or more")
+        if type(self.audit) is not bool:
+            raise UsageError(f"bad audit {self.audit!r}: give True or False")
         if self.ranks is not None and self.nodes is not None:
             raise UsageError("give ranks or nodes, not both")
         if self.ranks is not None or self.nodes is not None:

@@ -12,8 +12,10 @@ from typing import TextIO
 from msgspec.structs import replace
 
 from ..errors import HarnessError
+from ..findings.examination import with_findings
 from ..history.divergence import with_divergence
-from ..inrank.ddp_inrank import INTACT, WARM_TARGET
+from ..history.model import pack
+from ..inrank.ddp_inrank import AUDIT, IN_DETAIL, INTACT, WARM_TARGET
 from ..inrank.ddp_inrank.starting.handover import describe
 from ..launching.folder import reserved_port, run_folder
 from ..launching.job import Job
@@ -24,6 +26,7 @@ from ..launching.variables import job_environment, observer_variables
 from ..launching.warm import WarmStart, warm_start
 from ..outcomes.model import Outcome
 from ..outcomes.secrets import Secrets
+from ..watching.audits import at_work, read_audits
 from ..watching.conclusion import conclude
 from ..watching.journals import note_progress, read_histories
 from ..watching.leftovers import collect_leftovers, remove_scratch
@@ -76,9 +79,19 @@ def run(
         outcome = conclude(processes, commands, job.nodes, ending, started)
         if outcome.status == "timed_out" and job.is_patient:
             outcome = replace(outcome, notes=(_NO_PROGRESS.format(job.timeout),))
-        if outcome.status == "passed":
+        if outcome.status != "passed":
+            outcome = with_divergence(outcome, read_histories(folder, outcome.ranks, ending.time, secrets))
+        if AUDIT not in job.env:
+            return replace(outcome, unchecked=("silent faults, since the audit is off",))
+        numbers = {
+            each.pid: number for each, number in number_ranks(processes.followed(), commands)[0].items()
+        }
+        ranks = at_work(outcome.ranks, numbers, processes)
+        audits = read_audits(folder, ranks, secrets)
+        outcome = with_findings(outcome, audits, read_histories(folder, ranks, ending.time, secrets))
+        if job.env[AUDIT] != IN_DETAIL:
             return outcome
-        return with_divergence(outcome, read_histories(folder, outcome.ranks, ending.time, secrets))
+        return replace(outcome, audits={rank: pack(audit) for rank, audit in audits.items()})
 
 
 def _labels(processes: Processes, commands: Sequence[Command]) -> dict[int, str]:

@@ -86,7 +86,7 @@ class Subject:
         if self.trial is None:
             return None
         recorded = known_bug(self.trial, JobOptions()).options
-        launched = replace(self.options, python=None, pins=(), timeout=recorded.timeout)
+        launched = replace(self.options, python=None, pins=(), audit=True, timeout=recorded.timeout)
         return self.trial.judge(outcome) if launched == recorded else None
 
     @functools.cached_property

@@ -41,6 +41,7 @@ class _Entry(Struct, frozen=True):
     thread: str | None = None
     hook: str | None = None
     metric: tuple[str, str] | None = None
+    label: str | None = None
     in_signal_handler: bool = False
     handling: Error | None = None
 
@@ -140,6 +141,7 @@ class _Reading:
             thread=entry.thread and self._secrets.hide(entry.thread),
             hook=entry.hook,
             metric=metric,
+            label=entry.label and self._secrets.hide(entry.label),
             logged_at=self._indexed(self._logs.get(entry.metric, ())),
             in_signal_handler=entry.in_signal_handler,
             handling=entry.handling,

@@ -46,7 +46,7 @@ def install(most: int) -> None:
             when_imported(f"{package}.{module}", partial(_cap_lightning, cap))
 
 
-def _before_step(cap: _Cap) -> None:
+def _before_step(cap: _Cap, optimizer: Any) -> None:
     if cap.has_trainer:
         return
     if not cap.epochs and cap.steps_outside_epochs >= cap.most:

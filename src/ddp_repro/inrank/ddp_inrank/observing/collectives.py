@@ -150,7 +150,7 @@ def _add_call(book: journal.Journal, operator: _Operator, args: tuple[Any, ...],
     size, text = _described(shapes)
     if sized != shown:
         size = -1 if sized is None else sum([tensor.numel() for tensor in _tensors(args[sized])])
-    site = sites.site_of(book, sys._getframe(3), op, channel, tensors[0].dtype if tensors else None)
+    site = sites.site_of(book, sys._getframe(3), op, channel, tensors)
     book.add_call(channel.name, site, size, root, text)
 
 

@@ -10,7 +10,7 @@ from json import dumps
 from os import close, getpid, write
 from os import open as open_descriptor
 from time import monotonic
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Iterable
 
 from .. import EVENTS, IMPORT_ROOT, INTACT, LAUNCH_INDEX, LAYER, PACKAGES, RUN_FOLDER
@@ -82,6 +82,10 @@ def describe_frames(frames: Iterable[tuple[FrameType, int | None]]) -> list[dict
         for frame, line in frames
         if not frame.f_code.co_filename.startswith(IMPORT_ROOT)
     ]
+
+
+def describe_code(code: CodeType) -> dict[str, object]:
+    return {"file": text(code.co_filename), "line": code.co_firstlineno, "function": code.co_name}
 
 
 def imported_versions() -> dict[str, str]:

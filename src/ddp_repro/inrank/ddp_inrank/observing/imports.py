@@ -11,14 +11,16 @@ from typing import Any, Callable, Sequence
 from .standins import Call, Steps, observe
 
 _patches: dict[str, list[Callable[[Any], None]]] = {}
+unseen: dict[str, Any] = {}
+"""Modules that a warm server has loaded and keeps out of sys.modules. Importing one runs no loader."""
 
 
 def when_imported(name: str, patch: Callable[[Any], None]) -> None:
     if not _patches:
         sys.meta_path.insert(0, _PatchingFinder())
     _patches.setdefault(name, []).append(patch)  # the module may be imported afresh
-    if name in sys.modules:
-        _apply(patch, sys.modules[name])
+    if module := sys.modules.get(name) or unseen.get(name):
+        _apply(patch, module)
 
 
 def _apply(patch: Callable[[Any], None], module: ModuleType) -> None:

@@ -41,13 +41,8 @@ _described: dict[tuple[int, int], tuple[CodeType, str]] = {}
 class Journal:
     def __init__(self) -> None:
         self._entries_path = run_file(ENTRIES.format(os.getpid()))
-        os.close(_create(self._entries_path))
-        fd = _create(run_file(JOURNAL.format(os.getpid())))
-        try:
-            os.posix_fallocate(fd, 0, _SIZE)  # or a full disk would end the job with SIGBUS
-            self._memory = native.map_file(fd, _SIZE)
-        finally:
-            os.close(fd)
+        os.close(create(self._entries_path))
+        self._memory = mapped(run_file(JOURNAL.format(os.getpid())), _SIZE)
         self.counters = self._memory[:COUNTERS_BYTES].cast("q")
         self.entries: dict[Hashable, int] = {}
         self.loader, self.batch = NO_ENTRY, 0
@@ -93,7 +88,16 @@ def as_json(frames: Iterable[FrameType]) -> str:
     return ",".join(reversed(described))
 
 
-def _create(path: str) -> int:
+def mapped(path: str, size: int) -> memoryview:
+    fd = create(path)
+    try:
+        os.posix_fallocate(fd, 0, size)  # or a full disk would end the job with SIGBUS
+        return native.map_file(fd, size)
+    finally:
+        os.close(fd)
+
+
+def create(path: str) -> int:
     with suppress(FileNotFoundError):  # after an exec, or a pid's reuse
         os.unlink(path)
     return os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)

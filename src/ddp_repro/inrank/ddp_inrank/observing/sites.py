@@ -6,8 +6,9 @@ import sys
 from _thread import get_ident
 from itertools import islice
 from types import FrameType
+from typing import Any, Callable, Sequence
 
-from . import lightning, signals
+from . import lightning, loops, signals
 from .channels import Channel
 from .events import describe_frames, text
 from .journal import STEPS, Journal, as_json
@@ -15,11 +16,15 @@ from .standins import callers
 
 _DEEPEST = 120
 
+listeners: list[Callable[[str, Sequence[Any], Sequence[FrameType]], None]] = []
+"""Each gets the operation, the tensors and the frames of the first call at a site that syncs no metric."""
 
-def site_of(book: Journal, frame: FrameType | None, op: str, channel: Channel, dtype: object) -> int:
+
+def site_of(book: Journal, frame: FrameType | None, op: str, channel: Channel, tensors: Sequence[Any]) -> int:
     """The number of its entry. This runs for every call, so it only collects what tells sites apart."""
     places: list[int] = []
-    metric, syncing = None, lightning.syncing_code
+    innermost, metric, label = frame, None, None
+    syncing, looping = lightning.syncing_code, loops.variables
     for _ in range(_DEEPEST):
         if frame is None:
             break
@@ -27,9 +32,12 @@ def site_of(book: Journal, frame: FrameType | None, op: str, channel: Channel, d
         places += code, frame.f_lasti
         if code in syncing:
             metric = lightning.metric_in(frame)
+        elif code in looping:
+            label = label or loops.label_in(frame)
         frame = frame.f_back
+    dtype = tensors[0].dtype if tensors else None
     handled, is_in_handler = sys.exc_info()[0], signals.is_in_handler()
-    key = (op, channel.name, dtype, metric, handled, is_in_handler, tuple(places))
+    key: tuple[Any, ...] = (op, channel.name, dtype, metric, label, handled, is_in_handler, tuple(places))
     if (known := book.entries.get(key)) is not None:
         return known
     if channel.name not in book.entries:
@@ -44,10 +52,15 @@ def site_of(book: Journal, frame: FrameType | None, op: str, channel: Channel, d
     if book.is_crowded:
         return book.entries.get(key[:3]) or book.add_entry(key[:3], fields)
     frames = list(islice(callers(), _DEEPEST))
+    if listeners and loops.learn(frames):
+        return site_of(book, innermost, op, channel, tensors)
+    for listener in () if metric else listeners:
+        listener(op, tensors, frames)
     details = {
         "thread": _thread_name(),
         "hook": lightning.hook_in(frames),
         "metric": metric,
+        "label": label,
         "in_signal_handler": is_in_handler,
         "handling": _handled_error(),
     }

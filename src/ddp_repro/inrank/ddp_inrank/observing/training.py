@@ -31,28 +31,29 @@ def install() -> None:
     compiler.hide(globals(), vars(standins))
 
 
-def on_step(action: Callable[[], None], before: bool) -> None:
-    """An optimizer that steps inside another's step, as ZeRO's does, does not count."""
+def on_step(action: Callable[[Any], None], before: bool) -> None:
+    """The action gets the optimizer. One that steps inside another's step, as ZeRO's does, does not count."""
 
-    def act(wrapper: FrameType) -> None:
+    def act(wrapper: FrameType, optimizer: Any) -> None:
         frame = wrapper.f_back
         while frame and frame.f_code is not wrapper.f_code:
             frame = frame.f_back
         if frame is None:
-            action()
+            action(optimizer)
 
     def add_hook(optimizer: Any) -> None:
         is_compiling = _compiler_check(sys.modules["torch"])
 
-        def hook(*arguments: object) -> None:
+        def hook(stepping: Any, *arguments: object) -> None:
             if not is_compiling():  # or the hook would become part of a compiled step
-                act(sys._getframe(1))
+                act(sys._getframe(1), stepping)
 
         getattr(optimizer, f"register_optimizer_step_{'pre' if before else 'post'}_hook")(hook)
 
     def note_scope(call: Call) -> None:
         if call.args[0].name.startswith("Optimizer.step#"):
-            act(next(callers()))
+            wrapper = next(callers())
+            act(wrapper, wrapper.f_locals["obj"])
 
     def hook_into(torch: Any) -> None:
         optimizer = sys.modules.get("torch.optim.optimizer")
@@ -70,9 +71,13 @@ def _compiler_check(torch: Any) -> Any:
     return getattr(getattr(torch, "compiler", None), "is_compiling", None) or torch._utils.is_compiling
 
 
-def _note_step() -> None:
+def _note_step(optimizer: Any) -> None:
     if book := journal.current():
         book.counters[journal.STEPS] += 1
+
+
+def loader_of(iterator: Any) -> _Loader:
+    return _loaders[iterator]
 
 
 def _observe_loaders(module: Any) -> None:

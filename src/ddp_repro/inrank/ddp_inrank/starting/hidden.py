@@ -14,9 +14,10 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, Container, Iterable, Sequence
 
+from ..observing import imports
 from . import recording, side_effects
 
-modules: dict[str, Any] = {}
+modules = imports.unseen
 _needs: dict[str, tuple[str, ...]] = {}
 _closures: dict[str, list[str]] = {}
 """For the likeliest imports. Working one out in a rank would copy hundreds of the server's pages."""

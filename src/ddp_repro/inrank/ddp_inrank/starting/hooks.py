@@ -2,7 +2,7 @@
 
 import os
 
-from .. import MAX_STEPS, SHARED_GPU
+from .. import AUDIT, IN_DETAIL, MAX_STEPS, SEED, SHARED_GPU
 from ..altering import bytecode, store
 from ..observing import observer
 
@@ -15,6 +15,14 @@ def install() -> None:
 
 def start() -> None:
     observer.start()
+    if AUDIT in os.environ:
+        from ..auditing import auditor
+
+        auditor.start(os.environ[AUDIT] == IN_DETAIL)
+    if SEED in os.environ:
+        from ..altering import seeding
+
+        seeding.install()
     if SHARED_GPU in os.environ:
         from ..altering import shared_gpu
 

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from typing import Iterator
 
 from ..altering import launcher_sleep
+from ..auditing import auditor
 from . import hooks, keeper, preload, wire
 from .tree import Node, leave
 
@@ -49,6 +50,7 @@ def main() -> None:
     os.close(printed)
     keeper.adopt_orphans()
     hooks.install()
+    auditor.install()
     launcher_sleep.skip()
     with _leaving_with(owner):
         loaded = preload.preload(["torch"], ["torch._dynamo"])  # the first optimizer's import

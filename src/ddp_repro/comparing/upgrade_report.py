@@ -1,0 +1,137 @@
+"""Tells what an upgrade changes in one job."""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+
+from ..differences import text
+from ..differences.model import Difference
+from ..outcomes.phrases import count_of, name_changes, name_some
+from .report import SEEDED, tell_needs
+from .upgrading import JobUpgrade
+
+_MOST_OF_A_KIND = 4
+_LABELS = ("before", "after")
+
+
+class UpgradeReport:
+    def __init__(self, upgrade: JobUpgrade, job_words: Sequence[str], installed: Mapping[str, str]) -> None:
+        """`job_words` name the job on a command line."""
+        self._upgrade, self._job_words, self._found = upgrade, job_words, upgrade.differences.found
+        self._before, self._after = (
+            {pin.name: pin.version for pin in side.pins} for side in (upgrade.before, upgrade.after)
+        )
+        self._installed = installed
+
+    @property
+    def has_differences(self) -> bool:
+        return bool(self._found)
+
+    def as_json(self) -> dict[str, object]:
+        sides = self._upgrade.before, self._upgrade.after
+        return {
+            "differences": [
+                {
+                    **each.as_json(),
+                    "follows": self._upgrade.differences.follows(each),
+                    "bisect": self._bisects(each),
+                }
+                for each in self._found
+            ],
+            "not_compared": list(self._not_compared()),
+            "seeded": True,
+            "runs": {
+                name: [step.as_json() for step in side.steps]
+                for name, side in zip(_LABELS, sides, strict=True)
+            },
+        }
+
+    def lines(self) -> Iterator[str]:
+        before, after = self._upgrade.before, self._upgrade.after
+        yield f"{before.label} → {after.label}: {self._headline()}"
+        for _, alike in groupby(
+            self._found, lambda each: (each.what, self._upgrade.differences.follows(each))
+        ):
+            yield from self._tell(list(alike))
+        yield ""
+        yield from (line for side in (before, after) for line in tell_needs(side.steps[0]))
+        provisions = before.steps[0].provision, after.steps[0].provision
+        if (
+            provisions[0]
+            and provisions[1]
+            and (changes := provisions[1].changes_from(provisions[0].interpreter))
+        ):
+            yield f"Also changed between them: {name_changes(changes)}"
+        if both := [each.check for each in after.traces[0].outcome.findings if not self._is_new(each.check)]:
+            yield f"Found on both sides, as `run` shows: {', '.join(dict.fromkeys(both))}"
+        yield f"Compared: {self._compared()}."
+        yield from (f"Not compared: {each}." for each in self._not_compared())
+        yield SEEDED
+
+    def _is_new(self, check: str) -> bool:
+        return any(each.key == ("findings", check) for each in self._found)
+
+    def _headline(self) -> str:
+        first, last = (side.steps[0].behaviour for side in (self._upgrade.before, self._upgrade.after))
+        found = count_of(len(self._found), "difference") if self._found else "no difference"
+        if any(each.what == "status" for each in self._found):
+            return found
+        if ("status", "") in self._upgrade.differences.noise:
+            return f"{found}, but the job ends in another way from run to run"
+        return f"{found}; on both it {last.words if last.key == first.key else 'ran'}"
+
+    def _tell(self, alike: Sequence[Difference]) -> Iterator[str]:
+        first, shown = alike[0], alike[:_MOST_OF_A_KIND]
+        if self._upgrade.differences.follows(first):
+            yield from (f"  and so {text.in_a_line(each)}" for each in shown)
+        elif first.what == "warnings":
+            yield from ("", "New warnings", *(f"  {each.after}" for each in shown))
+        else:
+            yield from ("", *(line for each in shown for line in text.in_full(each, _LABELS)))
+        if rest := alike[_MOST_OF_A_KIND:]:
+            yield f"  and {len(rest)} more of that kind, which --json gives"
+        if not self._upgrade.differences.follows(first):
+            yield from (f"  To find the release: {command}" for command in self._bisects(first))
+
+    def _bisects(self, difference: Difference) -> list[str]:
+        """One for each package that changes. Those before it have changed already."""
+        now, commands = dict(self._before), []
+        is_first = difference is self._found[0]
+        follow = [] if is_first or difference.what == "status" else ["--follow", _followed(difference)]
+        for name in {**self._before, **self._after}:
+            first, last = (side.get(name, self._installed.get(name)) for side in (self._before, self._after))
+            if first and last and first != last:
+                pins = [
+                    word for other in now if other != name for word in ("--with", f"{other}=={now[other]}")
+                ]
+                ends = ["--package", name, "--from", first.partition("+")[0], "--to", last.partition("+")[0]]
+                commands.append(shlex.join(["ddp-repro", "bisect", *ends, *pins, *follow, *self._job_words]))
+                now[name] = last
+        return commands
+
+    def _compared(self) -> str:
+        trace = self._upgrade.before.traces[0]
+        audits = trace.audits.values()
+        steps = max((rank.steps for rank in trace.outcome.ranks), default=0)
+        counts = (
+            (steps, "optimizer step", None),
+            (sum(each.batches for audit in audits for each in audit.passes), "batch", "batches"),
+            (len({name for audit in audits for name in audit.metrics}), "logged metric", None),
+            (len(trace.files), "written file", None),
+        )
+        return ", ".join(["the status", *(count_of(*each) for each in counts), "warnings"])
+
+    def _not_compared(self) -> Iterator[str]:
+        yield from text.not_compared(self._upgrade.differences)
+        one, other = self._upgrade.before.traces[0], self._upgrade.after.traces[0]
+        if not one.has_torch_of(other):
+            yield "the values in the batches, which another torch may round in another way"
+        if any(audit.has_gaps for trace in (one, other) for audit in trace.audits.values()):
+            yield "a part of the job, since the record was full"
+        if self._upgrade.not_imported:
+            yield f"{name_some(self._upgrade.not_imported)}, which the job never imported"
+
+
+def _followed(difference: Difference) -> str:
+    is_named = difference.what in ("findings", "metrics", "files")
+    return f"{difference.what}:{difference.subject}" if is_named else difference.what

@@ -1,0 +1,1 @@
+"""What differs between runs of one job on two sets of versions. Nothing here reads a process."""
