@@ -157,7 +157,7 @@ FAULTS = {
     ),
     "batches by hand from one seed": (
         "train(data.split(8), reshuffle=False)",
-        {REPEATED: "the same input, in all 16 batches"},
+        {REPEATED: "^8 of the first 8 batches"},
     ),
     "no set_epoch": (
         "train(sharded(**FORK), epochs=3, reshuffle=False)",

@@ -195,9 +195,9 @@ def _python_for(pins: Sequence[Release], original: Interpreter) -> str:
     day = day_for(pins) or date.max
 
     def distance(python: str) -> tuple[bool, int]:
-        """The companions of that day have no builds for a Python that came later. One comes each October."""
+        """The companions of that day have no builds for a later Python, and get them months after its October."""
         minor = int(python[2:])
-        return date(2011 + minor, 10, 1) > day, abs(minor - original.version[1])
+        return date(2012 + minor, 1, 1) > day, abs(minor - original.version[1])
 
     return min(able, key=distance)
 

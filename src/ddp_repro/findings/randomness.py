@@ -28,7 +28,7 @@ def check_randomness(audits: Mapping[int, Audit], epochs: Sequence[Epoch], resul
         draws = (each.draws.get(0, {}) for each in team.passes.values())
         if not team.slices_its_batches() and (name := _shared(draws)):
             cure = "The ranks have one seed. Add the rank to it once the model and the data's split are made."
-            cure += " In Lightning, seed_everything(workers=True) does that." if team.first.workers else ""
+            cure += " seed_everything(workers=True) of Lightning does that." if team.first.workers else ""
             _tell(name, f"on {name_ranks(team.passes)}", cure, team.passes, team.first, results)
 
 

@@ -33,6 +33,8 @@ def check_samples(epoch: Epoch, is_everyone: bool, results: Results) -> None:
             results.skip("repeated samples", "nothing shows whether the ranks hold the same dataset")
         elif is_same is False and team.first.splitters:
             results.skip("samples that are never seen", _DATA_DIFFERS)
+        elif _total(team) >= (team.first.size or 0) and not coverage.repeats_by_the_same:
+            continue
         elif odd := next((each for each in team.first.samplers if each.draws or not each.is_standard), None):
             results.skip("samples that are never seen", f"{odd.name} may leave some out on purpose")
 

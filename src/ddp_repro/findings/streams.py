@@ -115,10 +115,11 @@ def check_inputs(audits: Mapping[int, Audit], results: Results) -> None:
         orders = [[each.content for each in replica.inputs] for replica in replicas.values()]
         batches = count_of(min(map(len, orders)), "batch", "batches")
         results.cover(f"{batches} that went into DDP")
-        if two_begin_alike(orders, _FEWEST_TO_TELL - 1):
+        if coverage := _overlap(orders, Coverage(orders).repeats_by_the_same):
             results.add(
                 "samples_repeated",
-                f"two or more of {name_ranks(replicas)} gave the model the same input, in all {batches}",
+                f"{coverage.shared:,} of the first {coverage.distinct:,} batches went into the model"
+                f" on more than one of {name_ranks(replicas)}",
                 "Add the rank to the seed that picks the batches, or split the data.",
                 replicas,
                 replicas[min(replicas)].called_at,

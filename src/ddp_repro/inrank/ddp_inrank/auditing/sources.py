@@ -34,7 +34,8 @@ def samplers_in(sampler: Any) -> list[dict[str, object]]:
 
 def describe_sampler(sampler: Any) -> dict[str, object]:
     """Or a stream, which orders its samples itself."""
-    own, method = attributes(sampler), getattr(type(sampler), "__iter__", None)
+    own = {"epoch": getattr(type(sampler), "epoch", None), **attributes(sampler)}
+    method = getattr(type(sampler), "__iter__", None)
     code = getattr(getattr(method, "__wrapped__", method), "__code__", None)
     names = set(_names_in(code)) if code else set()
     is_standard = getattr(method, "__module__", "").startswith(_LIBRARIES)
