@@ -1,4 +1,4 @@
-"""the cost of keeping histories: on each step, over a million calls, and in `inspect`"""
+"""the cost of recording: on each step, over a million calls, over 10 million samples, and in `inspect`"""
 
 import os
 import re
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from ddp_repro.cluster.place import Place
 from ddp_repro.cluster.view import ViewFile, read_views
 from ddp_repro.history.model import History, pack, unpack
+from ddp_repro.inrank.ddp_inrank import AUDIT, IN_DETAIL
 
 from .measuring import JOBS, spread, timed
 
@@ -22,8 +23,14 @@ _RANKS = 1024
 
 def main(python: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        for seconds, steps in ((0.1, 400), (0.002, 1500)):
-            _step_cost([python, JOBS / "steps.py", str(seconds), str(steps)], Path(scratch, "steps"))
+        for level in ("1", IN_DETAIL):
+            for seconds, steps, ballast in ((0.1, 360, 0), (0.1, 360, 100_000_000), (0.002, 1500, 0)):
+                print(f"{'upgrade' if level == IN_DETAIL else 'run'}, {ballast:,} more parameters:", end=" ")
+                job = [python, JOBS / "steps.py", str(seconds), str(steps), str(ballast)]
+                _step_cost(["env", f"{AUDIT}={level}", *job], Path(scratch, "steps"))
+        subprocess.run(
+            [*_OURS, "run", JOBS / "samples.py", "--ranks=2", "--python", python], env=_ENV, check=True
+        )
         shared = Path(scratch, "million")
         subprocess.run([*_watch(shared), python, JOBS / "million.py", shared], env=_ENV, check=True)
         _inspect(Path(scratch, "steps"), Path(scratch, "cluster"))
@@ -37,13 +44,11 @@ def _step_cost(command: list[str | Path], shared: Path) -> None:
     printed = subprocess.run(
         [*_watch(shared), *command], env=_ENV, capture_output=True, text=True, check=True
     )
-    plain, recorded = (
-        1000 * float(each) for each in re.findall(r"steps (0\.\d+) (0\.\d+)", printed.stdout)[0]
+    plain, recorded, first = (
+        1000 * float(each) for each in re.findall(r"steps (0\.\d+) (0\.\d+) (\d\.\d+)", printed.stdout)[0]
     )
-    print(
-        f"a step of {plain:.2f} ms takes {recorded:.2f} ms when recorded: {recorded / plain - 1:+.1%}",
-        flush=True,
-    )
+    cost = f"{recorded / plain - 1:+.1%}; the first takes {first:.0f} ms"
+    print(f"a step of {plain:.2f} ms takes {recorded:.2f} ms when recorded: {cost}", flush=True)
 
 
 def _inspect(recorded: Path, folder: Path) -> None:

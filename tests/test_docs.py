@@ -54,4 +54,6 @@ def test_other_command_lines_are_well_formed(page):
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text()):
         assert (page.parent / file).exists()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in (page.parent / file).read_text().lower()
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in (
+            page.parent / file
+        ).read_text().lower().replace("?", "")

@@ -234,7 +234,7 @@ def test_the_likely_answer_comes_before_any_release_runs_twice(passing, failing)
 @given(histories(), st.sampled_from([PLAIN, BY_SYMPTOM, BY_NUMBER]))
 def test_scan_says_of_each_release_what_it_showed_and_splits_only_at_changes(history, question):
     history = [replace(release, flaky=False) for release in history]
-    stretches = scan(Evidence(Simulation(history, question), len(history)), question.tolerance)
+    stretches = scan(Evidence(Simulation(history, question), len(history)), question)
     assert [int(step.label) for steps, _ in stretches for step in steps] == list(range(len(history)))
     for steps, words in stretches:
         for step in steps:

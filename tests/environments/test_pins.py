@@ -143,6 +143,7 @@ def test_an_install_that_was_killed_is_made_afresh_and_one_in_use_is_not_pruned(
     [
         ("2.0.8", date(2023, 8, 30), 15, "3.11"),
         ("2.0.8", date(2023, 8, 30), 12, "3.12"),
+        ("2.0.9.post0", date(2023, 9, 28), 15, "3.11"),
         ("1.6.5", date(2022, 7, 13), 15, "3.10"),
         ("2.2.5", date(2024, 5, 22), 15, "3.15"),
     ],

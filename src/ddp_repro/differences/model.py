@@ -61,4 +61,4 @@ class Difference:
             return self.what in (*_CAUSES_OF_WEIGHTS, "weights")
         if later.what in ("weights", "learning_rates", "random_numbers"):
             return self.is_training and self.what in (*_CAUSES_OF_WEIGHTS, "weights")
-        return False
+        return (self.what, later.what) == ("random_numbers", "samples")

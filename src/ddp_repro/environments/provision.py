@@ -195,7 +195,7 @@ def _python_for(pins: Sequence[Release], original: Interpreter) -> str:
     day = day_for(pins) or date.max
 
     def distance(python: str) -> tuple[bool, int]:
-        """The companions of that day have no builds for a later Python, and get them months after its October."""
+        """A Python comes each October. The companions of a day get builds for it only months later."""
         minor = int(python[2:])
         return date(2012 + minor, 1, 1) > day, abs(minor - original.version[1])
 

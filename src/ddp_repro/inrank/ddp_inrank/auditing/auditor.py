@@ -16,7 +16,7 @@ def install() -> None:
         hooks.install()
     training.on_step(steps.before_step, before=True)
     training.on_step(_after_step, before=False)
-    compiler.hide(vars(ledger), vars(passes), vars(replicas), vars(steps))
+    compiler.hide(globals(), *map(vars, (ledger, passes, randomness, replicas, steps)))
 
 
 def start(in_detail: bool) -> None:
@@ -27,6 +27,7 @@ def start(in_detail: bool) -> None:
         from . import messages
 
         messages.install()
+        compiler.hide(vars(messages))
 
 
 def _after_step(optimizer: Any) -> None:

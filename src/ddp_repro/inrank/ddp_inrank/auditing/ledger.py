@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from json import dumps
-from typing import Iterator
 
 from .. import AUDIT_LINES, AUDIT_TALLIES
-from ..observing import journal
+from ..observing import compiler, journal
 from ..observing.events import append_line, run_file
 
 MOST_PASSES = 1024
@@ -66,16 +65,24 @@ def _open() -> memoryview:
     return _tallies
 
 
-@contextmanager
-def recording() -> Iterator[None]:
-    """Hides the looks at tensors from the job's function modes, and lets no error out."""
-    torch = sys.modules.get("torch")
-    try:
-        with torch._C.DisableTorchFunction() if torch else ExitStack():
-            yield
-    except Exception:
-        with suppress(OSError):
-            _open()[0] = 1
+class recording:
+    """Hides the looks at tensors from the job's function modes and its compiler, and lets no error out."""
+
+    def __enter__(self) -> None:
+        torch = sys.modules["torch"]
+        self._set_compiler = compiler.switch_of(torch)
+        self._compiling = self._set_compiler(None)
+        self._hiding = torch._C.DisableTorchFunction()
+        self._hiding.__enter__()
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> bool:
+        has_failed = kind is not None and issubclass(kind, Exception)
+        if has_failed:
+            with suppress(OSError):
+                _open()[0] = 1
+        self._hiding.__exit__(None, None, None)
+        self._set_compiler(self._compiling)
+        return has_failed
 
 
 def is_due(number: int) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from types import ModuleType
-from typing import Any, Iterator
+from typing import Any, Iterator, Optional, Tuple
 from weakref import WeakSet
 
 from ..observing.events import text
@@ -15,6 +15,8 @@ from . import ledger
 from .content import attributes, digest, is_a
 
 _DEEPEST, _WIDEST = 4, 32
+_State = Tuple[int, Optional[int]]
+"""A hash, and the seed where that is known."""
 _used_fetchers: WeakSet[Any] = WeakSet()
 
 
@@ -32,13 +34,15 @@ def _note_first_fetch(call: Call) -> Steps:
     if not ledger.is_on or fetcher in _used_fetchers:
         return
     _used_fetchers.add(fetcher)
-    torch = sys.modules["torch"]
-    with torch._C.DisableTorchFunction():
+    with ledger.recording():
         generators = {**dict(_own_generators("dataset", fetcher.dataset)), **_global_generators()}
         before = {name: _state(generator) for name, generator in generators.items()}
     yield
-    with torch._C.DisableTorchFunction():
-        after = {name: _state(generator) for name, generator in generators.items()}
+    with ledger.recording():
+        _note_draws(before, {name: _state(generator) for name, generator in generators.items()})
+
+
+def _note_draws(before: dict[str, _State], after: dict[str, _State]) -> None:
     draws = {
         # Only torch tells whether it was seeded afresh for a sample. The others must also end alike.
         name: state if seed is not None else digest([state, after[name][0]])
@@ -47,7 +51,7 @@ def _note_first_fetch(call: Call) -> Steps:
     }
     if not draws:
         return
-    if worker := torch.utils.data.get_worker_info():
+    if worker := sys.modules["torch"].utils.data.get_worker_info():
         rank = sys.modules["multiprocessing.process"].parent_process().pid
         ledger.write_for(rank, "draws", seed=worker.seed - worker.id, worker=worker.id, draws=draws)
     else:
@@ -75,8 +79,7 @@ def _own_generators(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str
             yield from _own_generators(f"{name}.{attribute}", each, depth + 1)
 
 
-def _state(generator: Any) -> tuple[int, int | None]:
-    """With the seed, where that is known."""
+def _state(generator: Any) -> _State:
     if is_a(generator, "torch", "Generator"):
         return digest(generator.get_state()), generator.initial_seed()
     if is_a(generator, "numpy.random", "Generator"):

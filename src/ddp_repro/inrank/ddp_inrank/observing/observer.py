@@ -11,6 +11,7 @@ from .. import NEW_RANK, READABLE_PYTHONS, UNREADABLE, WATCHED
 from . import (
     children,
     collectives,
+    compiler,
     crashes,
     ending,
     events,
@@ -35,7 +36,7 @@ _is_readable = False
 def install() -> None:
     for hooks in (children, crashes, ending, groups, scratch, secrets, signals, store):
         hooks.install()
-    for hooks in (collectives, lightning, training):
+    for hooks in (compiler, collectives, lightning, training):
         hooks.install()
 
 

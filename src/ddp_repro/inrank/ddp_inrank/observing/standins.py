@@ -31,6 +31,8 @@ class Result:
 Steps = Generator[None, Result, None]
 Observer = Callable[[Call], Optional[Steps]]
 """Runs before the call. If it yields, it goes on after the call, and gets the result."""
+is_being_traced: Callable[[], bool] = bool
+"""True only while torch.compile reads the code, which must then find nothing of the observer in it."""
 
 
 def observe(owner: Any, name: str, observer: Observer) -> None:
@@ -45,6 +47,8 @@ def observe(owner: Any, name: str, observer: Observer) -> None:
 def stand_in(original: Callable[..., Any], observer: Observer) -> Callable[..., Any]:
     @wraps(original)
     def observed(*args: Any, **kwargs: Any) -> Any:
+        if is_being_traced():
+            return original(*args, **kwargs)
         call, steps = Call(list(args), kwargs), None
         with suppress(Exception):  # bad arguments are for the function to refuse
             steps = observer(call)

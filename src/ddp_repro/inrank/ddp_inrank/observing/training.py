@@ -28,7 +28,7 @@ _loaders: WeakKeyDictionary[Any, _Loader] = WeakKeyDictionary()
 def install() -> None:
     on_step(_note_step, before=False)
     when_imported(LOADERS, _observe_loaders)
-    compiler.hide(globals(), vars(standins))
+    compiler.hide(globals())
 
 
 def on_step(action: Callable[[Any], None], before: bool) -> None:
@@ -42,10 +42,8 @@ def on_step(action: Callable[[Any], None], before: bool) -> None:
             action(optimizer)
 
     def add_hook(optimizer: Any) -> None:
-        is_compiling = _compiler_check(sys.modules["torch"])
-
         def hook(stepping: Any, *arguments: object) -> None:
-            if not is_compiling():  # or the hook would become part of a compiled step
+            if not standins.is_being_traced():  # or the hook would become part of a compiled step
                 act(sys._getframe(1), stepping)
 
         getattr(optimizer, f"register_optimizer_step_{'pre' if before else 'post'}_hook")(hook)
@@ -65,10 +63,6 @@ def on_step(action: Callable[[Any], None], before: bool) -> None:
             )
 
     when_imported("torch", hook_into)
-
-
-def _compiler_check(torch: Any) -> Any:
-    return getattr(getattr(torch, "compiler", None), "is_compiling", None) or torch._utils.is_compiling
 
 
 def _note_step(optimizer: Any) -> None:

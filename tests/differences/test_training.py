@@ -1,0 +1,98 @@
+"""Real runs of one job, in which a variable stands for what a release would change."""
+
+import pytest
+
+from ddp_repro.comparing.step import Step, behaviour_of, with_trace
+from ddp_repro.differences.steady import steady_differences
+from ddp_repro.inrank.ddp_inrank import AUDIT, IN_DETAIL, SEED
+
+JOB = """
+    import os, random, time, warnings
+    import numpy as np
+    import torch
+    from torch import nn
+    from torch.utils.data import DataLoader, TensorDataset
+    from torch.utils.tensorboard import SummaryWriter
+
+    change = os.environ["CHANGE"]
+    data = torch.randn(48, 4) + random.random() + np.random.rand() + np.random.default_rng().random()
+    model = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Dropout(0.2), nn.Linear(8, 1))
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.01, fused=change == "rounding")
+    loader = DataLoader(data * (2 if change == "values" else 1), 4, shuffle=True)
+    for step, batch in enumerate(each for epoch in range(1 if change == "steps" else 2) for each in loader):
+        if step == 5:
+            model[2].train(change != "mode")
+            optimizer.param_groups[0]["lr"] /= 2 if change == "rate" else 1
+            change == "random" and torch.rand(1)
+            change == "warning" and warnings.warn("mind the gap")
+            assert change != "error", "it broke"
+        if step == 11 and change == "order":
+            loader.sampler.generator = torch.Generator().manual_seed(1)
+        time.sleep(0.02 if change == "slow" else 0)
+        optimizer.zero_grad()
+        loss = model(batch).pow(2).mean()
+        loss = loss * 3 / 7 * 7 / 3 + 1e-9 * loss if change == "rounding" else loss
+        loss.backward()
+        if step >= 7:
+            change == "clip" and nn.utils.clip_grad_value_(model.parameters(), 1e-4)
+            change == "noise" and model[3].weight.grad.add_(10 * random.SystemRandom().random())
+        optimizer.step()
+        SummaryWriter.add_scalar(Writer(), "loss", loss.item() + (change == "metric" and step >= 3))
+"""
+WRITER = """\
+class Writer:
+    def _check_caffe2_blob(self, value): return False
+    def _get_file_writer(self): return self
+    def add_summary(self, *arguments): pass
+"""
+
+
+@pytest.fixture
+def compare(ddp, script, tmp_path):
+    def trace(change):
+        env = {AUDIT: IN_DETAIL, SEED: 0, "CHANGE": change}
+        outcome = ddp.run(script(JOB, preamble=WRITER), env=env, cwd=tmp_path)
+        return with_trace(Step(change, behaviour_of(outcome)), outcome, {}).trace
+
+    return lambda before, after: steady_differences([trace(before), trace(before)], [trace(after)])
+
+
+@pytest.mark.parametrize(
+    ("change", "what", "step", "after"),
+    [
+        ("mode", "modes", 5, "2 in eval mode"),
+        ("rate", "learning_rates", 5, "0.005"),
+        ("order", "samples", 12, "epoch 1, batch 0: indices "),
+        ("values", "samples", 0, "with other values"),
+        ("random", "random_numbers", 5, "dropout"),
+        ("clip", "weights", 7, "apart"),
+        ("metric", "metrics", 4, ""),
+        ("steps", "steps", 12, "12 steps on 1 rank"),
+        ("warning", "warnings", 5, "UserWarning: mind the gap"),
+        ("error", "status", 5, "failed: AssertionError: it broke"),
+        ("slow", "step_time", None, " ms"),
+    ],
+)
+def test_the_cause_leads_and_the_rest_follows_from_it(compare, change, what, step, after):
+    differences = compare("", change)
+    first, *rest = (each for each in differences.found if change == "slow" or each.what != "step_time")
+    assert (first.what, first.step) == (what, step)
+    assert after in first.after
+    assert all(map(differences.follows, rest)), rest
+
+
+@pytest.mark.parametrize("change", ["", "rounding"])
+def test_an_unseeded_job_repeats_and_rounding_is_no_difference(compare, change):
+    differences = compare("", change)
+    assert [each for each in differences.found if each.what != "step_time"] == []
+    assert not {what for what, _ in differences.noise} - {"step_time"}
+
+
+def test_what_differs_from_itself_is_left_out_and_said(compare):
+    differences = compare("noise", "noise")
+    assert [each for each in differences.found if each.what != "step_time"] == []
+    assert differences.noise["weights", ""] == 7
+
+
+def test_a_difference_before_the_noise_still_counts(compare):
+    assert compare("noise", "rate").found[0].what == "learning_rates"
