@@ -216,6 +216,14 @@ FAULTS = {
         """,
         {RANDOM: "from random in the first two epochs"},
     ),
+    "epochs have seeds that differ only in the half which torch ignores": (
+        """
+        def seed(worker):
+            torch.manual_seed(get_worker_info().seed >> 32 << 32 | 2 * rank + worker)
+        train(sharded(Noisy(lambda self, index: torch.rand(1)), **FORK, worker_init_fn=seed))
+        """,
+        {RANDOM: "from torch in the first two epochs"},
+    ),
     "two calls in opposite orders": (
         """
         loss, accuracy = torch.ones(1), torch.zeros(1)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from math import inf, isclose
 
 from ..history.audit import Audit, Batch, Optimizer, Pass
@@ -116,7 +117,10 @@ def _rates(one: Optimizer, other: Optimizer) -> Difference | None:
 
 
 def _random_numbers(one: Optimizer, other: Optimizer, until: int) -> Difference | None:
-    """They matter only if the weights differ too."""
+    """They matter only if the steps draw some, and the weights differ too."""
+    draws = [check.random != later.random for check, later in pairwise(one.checks)]
+    if len(draws) < 2 or 2 * sum(draws) <= len(draws):
+        return None
     for mine, theirs in one.beside(other):
         if mine.random != theirs.random and mine.step <= until:
             after = "in another, so that dropout and the like draw other numbers"

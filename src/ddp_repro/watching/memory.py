@@ -103,6 +103,8 @@ class _Reader:
 
     def _place(self, address: int, offset: int) -> Frame:
         code = self._codes.get(address) or self._codes.setdefault(address, self._code(address))
+        if self._minor <= 10 and len(code.line_table) % 2:  # the code was freed while it was read
+            raise Unreadable
         return Frame(code.file, line_at(self._minor, code.line_table, code.first_line, offset), code.function)
 
     def _code(self, address: int) -> _Code:

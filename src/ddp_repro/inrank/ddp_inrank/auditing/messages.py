@@ -9,7 +9,7 @@ from typing import Any, Mapping
 from .. import FABRIC_PACKAGES, TRAINER_PACKAGES
 from ..observing.events import text
 from ..observing.imports import when_imported
-from ..observing.standins import Call, Steps, callers, observe
+from ..observing.standins import Call, Steps, callers, observe, stand_in
 from . import content, ledger
 
 _MOST_WARNINGS, _LONGEST_WARNING = 100, 2000
@@ -37,6 +37,9 @@ def install() -> None:
         "torch.utils.tensorboard.writer",
         lambda module: observe(module.SummaryWriter, "add_scalar", _note_scalar),
     )
+    when_imported(
+        "torchmetrics.metric", lambda module: observe(module.Metric, "_wrap_compute", _observe_compute)
+    )
     when_imported("warnings", lambda module: observe(module, "_showwarnmsg", _note_warning))
     os.register_at_fork(after_in_child=_warned.clear)
 
@@ -54,6 +57,18 @@ def _note_scalar(call: Call) -> None:
         _note_metrics({call.given(1, "tag"): call.given(2, "scalar_value")})
 
 
+def _observe_compute(call: Call) -> Steps:
+    name, result = type(call.args[0]).__name__, (yield)
+
+    def note_value(call: Call) -> Steps:
+        caller, value = next(callers()), (yield).value
+        if "-packages/" not in caller.f_code.co_filename:
+            line = f"{os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}"
+            _note_metrics({f"{name} at {line}": value})
+
+    result.value = stand_in(result.value, note_value)
+
+
 def _note_metrics(metrics: Mapping[str, Any]) -> None:
     with ledger.recording():
         step = ledger.steps_made()
@@ -61,7 +76,7 @@ def _note_metrics(metrics: Mapping[str, Any]) -> None:
             text(name): value for name, value in metrics.items() if _is_number(value) and _is_due(name, step)
         }
         if due:
-            ledger.write("metrics", step=step, metrics={name: repr(float(due[name])) for name in due})
+            ledger.write("metrics", step=step, metrics={name: repr(_number(due[name])) for name in due})
 
 
 def _is_due(name: str, step: int) -> bool:
@@ -71,9 +86,13 @@ def _is_due(name: str, step: int) -> bool:
     return _last[name][1]
 
 
+def _number(value: Any) -> float:
+    return float(value.item() if hasattr(value, "item") else value)
+
+
 def _is_number(value: Any) -> bool:
     if content.is_a(value, "torch", "Tensor"):
-        return content.is_readable(value) and value.numel() == 1 and not value.requires_grad
+        return content.is_readable(value) and value.numel() == 1
     return type(value) in (int, float) or content.is_a(value, "numpy", "floating")
 
 

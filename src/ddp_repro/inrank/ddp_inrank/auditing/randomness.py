@@ -15,6 +15,7 @@ from . import ledger
 from .content import attributes, digest, is_a
 
 _DEEPEST, _WIDEST = 4, 32
+_SEED_BYTES = 8
 _State = Tuple[int, Optional[int]]
 """A hash, and the seed where that is known."""
 _used_fetchers: WeakSet[Any] = WeakSet()
@@ -81,7 +82,8 @@ def _own_generators(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str
 
 def _state(generator: Any) -> _State:
     if is_a(generator, "torch", "Generator"):
-        return digest(generator.get_state()), generator.initial_seed()
+        # The state begins with the whole seed, of which the generator uses only a half.
+        return digest(generator.get_state()[_SEED_BYTES:]), generator.initial_seed()
     if is_a(generator, "numpy.random", "Generator"):
         return digest(generator.bit_generator.state), None
     if is_a(generator, "numpy.random", "RandomState"):

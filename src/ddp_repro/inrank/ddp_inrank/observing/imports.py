@@ -17,7 +17,7 @@ unseen: dict[str, Any] = {}
 
 def when_imported(name: str, patch: Callable[[Any], None]) -> None:
     if not _patches:
-        sys.meta_path.insert(0, _PatchingFinder())
+        sys.meta_path.insert(0, Finder(_patches.__contains__, _patch_when_loaded))
     _patches.setdefault(name, []).append(patch)  # the module may be imported afresh
     if module := sys.modules.get(name) or unseen.get(name):
         _apply(patch, module)
@@ -28,14 +28,17 @@ def _apply(patch: Callable[[Any], None], module: ModuleType) -> None:
         patch(module)
 
 
-class _PatchingFinder:
-    def __init__(self) -> None:
+class Finder:
+    """Lets the other finders find each module that it `wants`, and shows the result to `note`."""
+
+    def __init__(self, wants: Callable[[str], bool], note: Callable[[str, ModuleSpec], None]) -> None:
+        self._wants, self._note = wants, note
         self._finding: set[str] = set()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in _patches or name in self._finding:  # another finder may ask all the others too
+        if not self._wants(name) or name in self._finding:  # another finder may ask all the others too
             return None
         self._finding.add(name)
         try:
@@ -44,8 +47,12 @@ class _PatchingFinder:
         finally:
             self._finding.discard(name)
         if spec and hasattr(spec.loader, "exec_module"):
-            observe(spec.loader, "exec_module", lambda call: _patch_after_loading(name, call))
+            self._note(name, spec)
         return spec
+
+
+def _patch_when_loaded(name: str, spec: ModuleSpec) -> None:
+    observe(spec.loader, "exec_module", lambda call: _patch_after_loading(name, call))
 
 
 def _patch_after_loading(name: str, call: Call) -> Steps:
