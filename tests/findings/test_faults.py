@@ -115,7 +115,7 @@ FAULTS = {
     ),
     "each rank has its own shuffle": (
         "train(DataLoader(data, 8, sampler=DistributedSampler(data, seed=rank)))  # here",
-        {REPEATED: "^20 of the 44 samples.*\n.*one seed", DROPPED: "^20 of 64 samples"},
+        {REPEATED: "^20 of 44 samples.*\n.*one seed", DROPPED: "^20 of 64 samples"},
     ),
     "each rank has its own split": (
         "train(sharded(random_split(data, [48, 16])[0]))",

@@ -100,18 +100,20 @@ def _total(team: Epoch) -> int:
 
 def _tell_repeats(team: Epoch, coverage: Coverage, results: Results) -> None:
     first, ranks, cure = team.first, team.passes, _cure(team)
-    about = "about " if any(each.level for each in ranks.values()) else ""
-    shared, seen = (
-        round(count * _total(team) / coverage.total) for count in (coverage.shared, coverage.distinct)
-    )
-    what = f"{about}{shared:,} of the {seen:,} samples in an epoch were trained on by more than one rank"
+    is_estimate = any(each.level for each in ranks.values())
+
+    def told(count: int) -> str:
+        return f"about {round(count, 2 - len(str(count))):,}" if is_estimate else f"{count:,}"
+
+    shared, seen = (round(n * _total(team) / coverage.total) for n in (coverage.shared, coverage.distinct))
+    what = f"{told(shared)} of {told(seen)} samples in an epoch were trained on by more than one rank"
     if coverage.total == coverage.distinct * len(ranks):
         what = f"{name_ranks(ranks)} all trained on the same {count_of(first.samples, 'sample')} in an epoch"
     results.add("samples_repeated", what, cure, ranks, first.stack, first.first_step)
     size = first.size or 0
     is_one_epoch = all(each.is_whole for each in ranks.values()) and _total(team) < 2 * size
     if is_one_epoch and size - seen >= max(size / 20, size - _total(team) + 1) and first.splitters:
-        what = f"{about}{size - seen:,} of {size:,} samples were not trained on by any rank in that epoch"
+        what = f"{told(size - seen)} of {size:,} samples were not trained on by any rank in that epoch"
         results.add(
             "samples_dropped", what, "The repeats took their place.", ranks, first.stack, first.first_step
         )

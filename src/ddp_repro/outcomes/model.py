@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import pickle
 import re
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -20,6 +21,11 @@ _LIBRARY_FILE = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)
+def _is_library(file: str) -> bool:
+    return bool(_LIBRARY_FILE.search(file))
+
+
 class Frame(Struct, frozen=True):
     file: str
     line: int
@@ -27,7 +33,7 @@ class Frame(Struct, frozen=True):
 
     @property
     def in_library(self) -> bool:
-        return bool(_LIBRARY_FILE.search(self.file))
+        return _is_library(self.file)
 
     @property
     def is_installed(self) -> bool:

@@ -5,6 +5,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from hashlib import blake2b
 from itertools import dropwhile
 from pathlib import Path
@@ -23,6 +24,8 @@ from .process import Progress
 from .processes import Processes
 
 _HEAD = struct.Struct(f"<{journal.OF_ENTRIES}q")
+_CALLS_UNDER_WAY = 64
+"""A record is written before it is counted, and by any thread."""
 # Ranks of one job reach the same line through different ones of these.
 _LAUNCHING = ("/launchers/", "/multiprocessing/", "runpy", "<string>", "/bin/", "/trainer/call.py")
 
@@ -66,7 +69,10 @@ def read_histories(folder: Path, ranks: Sequence[Rank], until: float, secrets: S
             # In a second world a process may have another number, which would confuse it with its peers.
             is_itself = all(each.rank == rank.rank for each in entries if each.kind == "channel")
             if rank.world_size and is_itself and not counters[journal.IS_INCOMPLETE]:
-                records = journal.RECORD.iter_unpack(content[journal.COUNTERS_BYTES :])
+                used = counters[journal.CALLS] + _CALLS_UNDER_WAY
+                records = journal.RECORD.iter_unpack(
+                    content[journal.COUNTERS_BYTES :][: used * journal.RECORD.size]
+                )
                 whole = sorted(record for record in records if record[0] and record[0] == record[-1])
                 histories[rank.rank] = _Reading(entries, counters, secrets).history(whole, until)
     return histories
@@ -162,9 +168,10 @@ def _from_the_metric(stack: Stack) -> Stack:
 
 def _key(stack: Stack, *more: object) -> int:
     """Nodes may have the same files in different folders."""
-    lines = [
-        (os.path.basename(frame.file), frame.line)
-        for frame in stack
-        if not any(part in frame.file for part in _LAUNCHING)
-    ]
+    lines = [(name, frame.line) for frame in stack if (name := _name_unless_launching(frame.file))]
     return int.from_bytes(blake2b(repr((lines, more)).encode(), digest_size=4).digest(), "little") or 1
+
+
+@lru_cache(maxsize=1024)
+def _name_unless_launching(file: str) -> str | None:
+    return None if any(part in file for part in _LAUNCHING) else os.path.basename(file)

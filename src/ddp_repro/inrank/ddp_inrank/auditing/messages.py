@@ -16,6 +16,7 @@ _MOST_WARNINGS, _LONGEST_WARNING = 100, 2000
 _logged: Counter[str] = Counter()
 _last: dict[str, tuple[int, bool]] = {}
 """The step in which each metric was last logged, and whether it was recorded in that step."""
+_written: object = None
 _warned: set[str] = set()
 
 
@@ -70,13 +71,14 @@ def _observe_compute(call: Call) -> Steps:
 
 
 def _note_metrics(metrics: Mapping[str, Any]) -> None:
+    global _written
     with ledger.recording():
         step = ledger.steps_made()
-        due = {
-            text(name): value for name, value in metrics.items() if _is_number(value) and _is_due(name, step)
-        }
-        if due:
-            ledger.write("metrics", step=step, metrics={name: repr(_number(due[name])) for name in due})
+        due = {name: value for name, value in metrics.items() if _is_due(name, step) and _is_number(value)}
+        values = {text(name): repr(_number(value)) for name, value in due.items()}
+        if values and (step, values) != _written:  # Lightning asks for them several times in a step
+            _written = step, values
+            ledger.write("metrics", step=step, metrics=values)
 
 
 def _is_due(name: str, step: int) -> bool:

@@ -17,7 +17,7 @@ from ..observing.imports import when_imported
 from ..observing.standins import Call, callers, observe
 from . import content, exchanges, ledger, modules, naming, replicas
 
-_PARAMETERS_AT_A_TIME, _VALUES = 32, 128
+_PARAMETERS_AT_A_TIME, _VALUES, _VALUES_OF_A_GRADIENT = 16, 128, 16
 _FACTORS = [(place * 97 % 251 - 125.5) / 126 for place in range(_VALUES)]
 _MOST_OPTIMIZERS, _MOST_RATES = 256, 64
 
@@ -129,7 +129,7 @@ def _check(optimizer: Any, known: _Optimizer) -> None:
         step=ledger.steps_made(),
         first=first,
         weights=list(map(repr, _checksums(values))),
-        gradients=repr(sum(_checksums(_values([each.grad for each in parameters])))),
+        gradients=repr(sum(_checksums(_values([each.grad for each in parameters], _VALUES_OF_A_GRADIENT)))),
         rates=[repr(float(rate)) for rate in rates if type(rate) in (int, float) or _is_number(rate)],
         forwards=[now != then for now, then in zip(known.forwards, before)],
         **(_details(known, values) if ledger.in_detail else {}),
@@ -157,15 +157,15 @@ def _checksums(values: list[list[float]]) -> list[float]:
     return [sum(map(mul, each, _FACTORS), 0.0) for each in values]
 
 
-def _values(tensors: Sequence[Any]) -> list[list[float]]:
+def _values(tensors: Sequence[Any], most: int = _VALUES) -> list[list[float]]:
     """A few from all over each tensor, in one copy from the device. None from one that cannot be read."""
     torch = sys.modules["torch"]
     views, counts = [], []
     for whole in tensors:
         tensor = getattr(whole, "_local_tensor", whole)
         size = tensor.numel() if content.is_readable(tensor) and tensor.is_floating_point() else 0
-        stride = size // _VALUES - 1 | 1 if size > _VALUES else 1  # odd, so as not to stay in one column
-        counts.append(min(size, _VALUES))
+        stride = size // most - 1 | 1 if size > most else 1  # odd, so as not to stay in one column
+        counts.append(min(size, most))
         if size:
             views.append(tensor.detach().as_strided(counts[-1:], (stride,)))
     if len({(view.device, view.dtype) for view in views}) > 1:
