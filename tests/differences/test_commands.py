@@ -64,3 +64,9 @@ def test_a_wrong_call(releases, script, words, complaint):
     script("pass", "idle.py")
     result = releases.sandbox.cli(*words.split())
     assert (result.returncode, complaint in result.stderr) == (2, True), result.stderr
+
+
+def test_a_job_that_fails_on_both_sides_is_no_clean_bill(releases):
+    result = releases.sandbox.cli(*shlex.split("upgrade job.py --from toylib==6 --to toylib==6 --strict"))
+    assert result.returncode == 1
+    assert "no difference as far as the job got, but on both it failed: KeyError" in result.stdout

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @click.option(
     "--strict",
     is_flag=True,
-    help="Exit with 1 if the job differs or, with no TARGET, if a bug is introduced or unmeasured.",
+    help="Exit with 1 if the job differs or fails; with no TARGET, if a bug is introduced or unmeasured.",
 )
 @copy_options
 @job_options
@@ -60,7 +60,7 @@ def upgrade(
     elif known:
         print_text("\n".join(tell_upgrade(known)))
     has_news = (
-        job.has_differences if job else known and (known.having("introduced") or known.having("unmeasured"))
+        not job.is_uneventful if job else known and (known.having("introduced") or known.having("unmeasured"))
     )
     return 1 if strict and has_news else 0
 

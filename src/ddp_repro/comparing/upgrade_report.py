@@ -6,8 +6,12 @@ from itertools import groupby
 
 from ..differences import text
 from ..differences.model import Difference
+from ..outcomes.model import Frame
+from ..outcomes.parting import with_source
 from ..outcomes.phrases import count_of, name_changes, name_some
+from ..outcomes.stacks import users_frame
 from .report import SEEDED, tell_needs
+from .step import PASSED
 from .upgrading import JobUpgrade
 
 _MOST_OF_A_KIND = 4
@@ -24,8 +28,9 @@ class UpgradeReport:
         self._installed = installed
 
     @property
-    def has_differences(self) -> bool:
-        return bool(self._found)
+    def is_uneventful(self) -> bool:
+        sides = self._upgrade.before, self._upgrade.after
+        return not self._found and all(step.behaviour == PASSED for side in sides for step in side.steps)
 
     def as_json(self) -> dict[str, object]:
         sides = self._upgrade.before, self._upgrade.after
@@ -72,13 +77,15 @@ class UpgradeReport:
         return any(each.key == ("findings", check) for each in self._found)
 
     def _headline(self) -> str:
-        first, last = (side.steps[0].behaviour for side in (self._upgrade.before, self._upgrade.after))
+        last = self._upgrade.after.steps[0].behaviour
         found = count_of(len(self._found), "difference") if self._found else "no difference"
         if any(each.what == "status" for each in self._found):
             return found
         if ("status", "") in self._upgrade.differences.noise:
             return f"{found}, but the job ends in another way from run to run"
-        return f"{found}; on both it {last.words if last.key == first.key else 'ran'}"
+        if last != PASSED:
+            return f"{found} as far as the job got, but on both it {last.words}"
+        return f"{found}; on both it passed"
 
     def _tell(self, alike: Sequence[Difference]) -> Iterator[str]:
         first, shown = alike[0], alike[:_MOST_OF_A_KIND]
@@ -88,10 +95,22 @@ class UpgradeReport:
             yield from ("", "New warnings", *(f"  {each.after}" for each in shown))
         else:
             yield from ("", *(line for each in shown for line in text.in_full(each, _LABELS)))
+        if first.what == "status":
+            yield from (f"    {with_source(frame)}" for frame in self._failing_lines())
         if rest := alike[_MOST_OF_A_KIND:]:
             yield f"  and {len(rest)} more of that kind, which --json gives"
         if not self._upgrade.differences.follows(first):
             yield from (f"  To find the release: {command}" for command in self._bisects(first))
+
+    def _failing_lines(self) -> list[Frame]:
+        """The user's line at which the later run went wrong, or else the earlier one."""
+        outcomes = (side.traces[0].outcome for side in (self._upgrade.after, self._upgrade.before))
+        stacks = (
+            stack
+            for each in outcomes
+            for stack in (each.cause.stack if each.cause else (), *(r.stack for r in each.ranks))
+        )
+        return list(filter(None, map(users_frame, stacks)))[:1]
 
     def _bisects(self, difference: Difference) -> list[str]:
         """One for each package that changes. Those before it have changed already."""

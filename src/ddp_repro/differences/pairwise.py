@@ -27,7 +27,10 @@ class Comparison(NamedTuple):
 
 def compare(one: Trace, other: Trace) -> Comparison:
     are_whole, blurred_from = one.ending[0] == other.ending[0], inf
-    found = [*_findings(one, other, are_whole), *_warnings(one, other)]
+    found = [
+        *_findings(one, other, are_whole),
+        *(_warnings(one, other) if are_whole or one.has_passed else ()),
+    ]
     for rank in one.audits.keys() & other.audits.keys():
         in_training, blurred = compare_training(
             one.audits[rank], other.audits[rank], one.has_torch_of(other), are_whole

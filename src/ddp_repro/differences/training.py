@@ -123,8 +123,9 @@ def _random_numbers(one: Optimizer, other: Optimizer, until: int) -> Difference 
         return None
     for mine, theirs in one.beside(other):
         if mine.random != theirs.random and mine.step <= until:
-            after = "in another, so that dropout and the like draw other numbers"
-            return Difference("random_numbers", "", mine.step, "torch's generator is in one state", after)
+            before = f"torch's generator has the state {mine.random:08x}"
+            after = f"{theirs.random:08x}, so dropout and the like draw other numbers"
+            return Difference("random_numbers", "", mine.step, before, after)
     return None
 
 

@@ -4,6 +4,7 @@ Training blows rounding up, but only step by step. A real difference comes at on
 how far the weights have moved.
 """
 
+from collections.abc import Mapping, Sequence
 from math import inf, isclose
 from statistics import median
 from typing import NamedTuple
@@ -37,8 +38,8 @@ def compare_weights(one: Optimizer, other: Optimizer, is_one_build: bool, is_fre
         n for n in starts[0] if n in starts[1] and abs(starts[0][n] - starts[1][n]) > _OTHER_START * sizes[n]
     ]
     if apart and is_fresh:
-        after = f"other initial values in {name_some(apart)}"
-        return Verdict(Difference("weights", "", one.checks[0].step, "one set of initial values", after))
+        how = f"the initial values of {name_some(apart)} differ"
+        return Verdict(_difference(apart[0], starts, one.checks[0].step, how))
     threshold, worst_so_far = _REAL if is_one_build else _REAL_ACROSS_BUILDS, 0.0
     for mine, theirs in one.beside(other):
         gaps = _gaps(one, other, mine, theirs, starts)
@@ -48,7 +49,9 @@ def compare_weights(one: Optimizer, other: Optimizer, is_one_build: bool, is_fre
         if gap > threshold and (apart or gap < _SUDDEN * worst_so_far):
             return Verdict(blurred_from=mine.step)
         if gap > threshold:
-            return Verdict(_difference(gaps, threshold, mine.step))
+            gaps = {name: each for name, each in gaps.items() if each > threshold}
+            sums = one.weights_in(mine), other.weights_in(theirs)
+            return Verdict(_difference(next(iter(gaps)), sums, mine.step, _how_far(gaps)))
         # Two Pythons add the same values up to slightly different checksums.
         is_exact = all(
             isclose(*pair, rel_tol=_TINY) for pair in zip(mine.weights, theirs.weights, strict=False)
@@ -79,8 +82,15 @@ def _gaps(
     return gaps
 
 
-def _difference(gaps: dict[str, float], threshold: float, step: int) -> Difference:
-    names = [name for name, gap in gaps.items() if gap > threshold]
-    gap = median(gaps[name] for name in names)
-    after = "a NaN in only one of the two runs" if gap == inf else f"an update that is {gap:.1%} apart"
-    return Difference("weights", "", step, f"an update of {name_some(names)}", after)
+def _difference(name: str, sums: Sequence[Mapping[str, float]], step: int, how: str) -> Difference:
+    before, after = (each[name] for each in sums)
+    return Difference("weights", "", step, f"{name} has the checksum {before:.6g}", f"{after:.6g}; {how}")
+
+
+def _how_far(gaps: Mapping[str, float]) -> str:
+    gap = median(gaps.values())
+    return (
+        "only one run has a NaN"
+        if gap == inf
+        else f"the updates of {name_some(list(gaps))} are {gap:.1%} apart"
+    )
