@@ -133,11 +133,11 @@ def state(release, question):
 @example(GOES_AND_RETURNS, PLAIN)
 def test_whatever_bisect_answers_is_true(history, question):
     try:
-        finding, evidence, simulation, _ = answer(history, question)
+        result, evidence, simulation, _ = answer(history, question)
     except NoAnswer as refusal:
         check_refusal(refusal.problem, history, question)
         return
-    for boundary in finding.boundaries:
+    for boundary in result.boundaries:
         before, after = (history[int(step.label)] for step in (boundary.before, boundary.after))
         assert (before.is_flaky, after.is_flaky) == (False, False)
         assert (shown(boundary.before), shown(boundary.after)) == (before.shows, after.shows)
@@ -153,12 +153,12 @@ def test_whatever_bisect_answers_is_true(history, question):
                 (boundary.after.label, boundary.before.label, before.shows),
                 (boundary.before.label, boundary.after.label, after.shows),
             } & set(simulation.crossed)
-    if len(finding.boundaries) > 1:
-        assert finding.not_run == 0
+    if len(result.boundaries) > 1:
+        assert result.not_run == 0
     if question is PLAIN:
-        check_no_change_is_left_out(finding, evidence)
-    assert report.tell_finding("toy", finding)
-    assert report.finding_as_json("toy", finding)["symptom"] != "passed"
+        check_no_change_is_left_out(result, evidence)
+    assert report.tell_answer("toy", result)
+    assert report.answer_as_json("toy", result)["symptom"] != "passed"
 
 
 def check_refusal(problem, history, question):
@@ -181,8 +181,8 @@ def check_refusal(problem, history, question):
         )
 
 
-def check_no_change_is_left_out(finding, evidence):
-    spans = [(int(each.before.label), int(each.after.label)) for each in finding.boundaries]
+def check_no_change_is_left_out(result, evidence):
+    spans = [(int(each.before.label), int(each.after.label)) for each in result.boundaries]
     judged = [(index, step) for index, step in sorted(evidence.steps.items()) if not step.is_untestable]
     for (low, one), (high, other) in pairwise(judged):
         if (shown(one), one.needs) != (shown(other), other.needs):
@@ -193,28 +193,28 @@ def check_no_change_is_left_out(finding, evidence):
 def test_a_failure_that_may_hide_the_symptom_is_named(masked, failing, passing, is_a_fix):
     history = [*[Release("got 4", mask=True)] * masked, *[Release()] * passing, *[Release("got 4")] * failing]
     history = history[::-1] if is_a_fix else history
-    finding, evidence, *_ = answer(history, BY_SYMPTOM)
-    assert "got 4" in report.finding_as_json("toy", finding)["symptom"]
-    assert finding.may_hide
-    assert {int(step.label) for step in finding.may_hide} == {i for i in evidence.steps if history[i].mask}
+    result, evidence, *_ = answer(history, BY_SYMPTOM)
+    assert "got 4" in report.answer_as_json("toy", result)["symptom"]
+    assert result.may_hide
+    assert {int(step.label) for step in result.may_hide} == {i for i in evidence.steps if history[i].mask}
 
 
 def test_a_failure_that_goes_and_returns_is_not_laid_on_a_companion():
-    finding, *_ = answer(GOES_AND_RETURNS, PLAIN)
-    found = [(each.before.label, each.after.label, each.companions_explain) for each in finding.boundaries]
+    result, *_ = answer(GOES_AND_RETURNS, PLAIN)
+    found = [(each.before.label, each.after.label, each.companions_explain) for each in result.boundaries]
     assert found == [("2", "3", False), ("6", "7", True), ("9", "10", False)]
-    assert finding.main is finding.boundaries[-1]
+    assert result.main is result.boundaries[-1]
 
 
 def test_ends_that_fail_alike_do_not_hide_the_releases_that_pass():
-    finding, *_ = answer([*[Release("boom")] * 6, Release(), *[Release("boom")] * 2], PLAIN)
-    assert [(each.before.label, each.after.label) for each in finding.boundaries] == [("5", "6"), ("6", "7")]
-    assert finding.main is finding.boundaries[-1]
+    result, *_ = answer([*[Release("boom")] * 6, Release(), *[Release("boom")] * 2], PLAIN)
+    assert [(each.before.label, each.after.label) for each in result.boundaries] == [("5", "6"), ("6", "7")]
+    assert result.main is result.boundaries[-1]
 
 
 def test_a_companion_is_not_blamed_if_the_release_fails_without_it_too():
-    finding, *_ = answer([Release(), Release("got 4", helper="3")], PLAIN)
-    assert not finding.main.companions_explain
+    result, *_ = answer([Release(), Release("got 4", helper="3")], PLAIN)
+    assert not result.main.companions_explain
     assert answer([Release(), Release(helper="3")], PLAIN)[0].main.companions_explain
 
 
@@ -226,17 +226,17 @@ def test_the_likely_answer_comes_before_any_release_runs_twice(passing, failing)
     def on_likely(boundary):
         told.append((boundary.after.label, max(simulation.runs.values())))
 
-    finding = bisect(Evidence(simulation, len(history)), PLAIN, on_likely)
+    result = bisect(Evidence(simulation, len(history)), PLAIN, on_likely)
     assert told == [(str(passing), 1)]
-    assert finding.boundaries == (finding.main,)
+    assert result.boundaries == (result.main,)
 
 
 @given(histories(), st.sampled_from([PLAIN, BY_SYMPTOM, BY_NUMBER]))
 def test_scan_says_of_each_release_what_it_showed_and_splits_only_at_changes(history, question):
     history = [replace(release, flaky=False) for release in history]
     stretches = scan(Evidence(Simulation(history, question), len(history)), question)
-    assert [int(step.label) for steps, _ in stretches for step in steps] == list(range(len(history)))
-    for steps, words in stretches:
+    assert [int(step.label) for steps, *_ in stretches for step in steps] == list(range(len(history)))
+    for steps, words, _ in stretches:
         for step in steps:
             pattern = ".*".join(map(re.escape, words.partition(", printing")[0].split("…")))
             assert re.match(pattern, step.words)
@@ -244,5 +244,5 @@ def test_scan_says_of_each_release_what_it_showed_and_splits_only_at_changes(his
             if step.number is not None:
                 numbers = [float(each) for each in re.findall(r"[\d.]+", words.partition(" (with")[0])]
                 assert min(numbers) <= step.number <= max(numbers)
-    for one, other in pairwise(history[int(steps[0].label)] for steps, _ in stretches):
+    for one, other in pairwise(history[int(steps[0].label)] for steps, *_ in stretches):
         assert state(one, question) != state(other, question)

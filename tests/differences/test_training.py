@@ -1,13 +1,19 @@
 """Real runs of one job, in which a variable stands for what a release would change."""
 
+import textwrap
+from copy import deepcopy
+from dataclasses import replace
+from functools import cache
+
 import pytest
+from msgspec import structs
 
 from ddp_repro.comparing.step import Step, behaviour_of, with_trace
 from ddp_repro.differences.steady import steady_differences
 from ddp_repro.inrank.ddp_inrank import AUDIT, IN_DETAIL, SEED
 
 JOB = """
-    import os, random, time, warnings
+    import os, random, warnings
     import numpy as np
     import torch
     from torch import nn
@@ -28,7 +34,6 @@ JOB = """
             assert change != "error", "it broke"
         if step == 11 and change == "order":
             loader.sampler.generator = torch.Generator().manual_seed(1)
-        time.sleep(0.02 if change == "slow" else 0)
         optimizer.zero_grad()
         loss = model(batch).pow(2).mean()
         loss = loss * 3 / 7 * 7 / 3 + 1e-9 * loss if change == "rounding" else loss
@@ -47,14 +52,30 @@ class Writer:
 """
 
 
-@pytest.fixture
-def compare(ddp, script, tmp_path):
-    def trace(change):
-        env = {AUDIT: IN_DETAIL, SEED: 0, "CHANGE": change}
-        outcome = ddp.run(script(JOB, preamble=WRITER), env=env, cwd=tmp_path)
-        return with_trace(Step(change, behaviour_of(outcome)), outcome, {}).trace
+@pytest.fixture(scope="module")
+def trace(ddp, tmp_path_factory):
+    job = tmp_path_factory.mktemp("differences") / "job.py"
+    job.write_text(WRITER + textwrap.dedent(JOB))
 
-    return lambda before, after: steady_differences([trace(before), trace(before)], [trace(after)])
+    @cache
+    def run(change, number=0):
+        outcome = ddp.run(job, env={AUDIT: IN_DETAIL, SEED: 0, "CHANGE": change, "OMP_NUM_THREADS": 1})
+        return at_pace(with_trace(Step(change, behaviour_of(outcome)), outcome, {}).trace, 0.1)
+
+    return run
+
+
+def at_pace(trace, seconds):
+    """As if each step had taken that long."""
+    audit = deepcopy(trace.audits[0])
+    for optimizer in audit.optimizers:
+        optimizer.checks = [structs.replace(check, time=check.at * seconds) for check in optimizer.checks]
+    return replace(trace, audits={0: audit})
+
+
+@pytest.fixture
+def compare(trace):
+    return lambda before, after: steady_differences([trace(before), trace(before, 1)], [trace(after, 2)])
 
 
 @pytest.mark.parametrize(
@@ -70,12 +91,11 @@ def compare(ddp, script, tmp_path):
         ("steps", "steps", 12, "12 steps on 1 rank"),
         ("warning", "warnings", 5, "UserWarning: mind the gap"),
         ("error", "status", 5, "failed: AssertionError: it broke"),
-        ("slow", "step_time", None, " ms"),
     ],
 )
 def test_the_cause_leads_and_the_rest_follows_from_it(compare, change, what, step, after):
     differences = compare("", change)
-    first, *rest = (each for each in differences.found if change == "slow" or each.what != "step_time")
+    first, *rest = differences.found
     assert (first.what, first.step) == (what, step)
     assert after in first.after
     assert all(map(differences.follows, rest)), rest
@@ -84,15 +104,24 @@ def test_the_cause_leads_and_the_rest_follows_from_it(compare, change, what, ste
 @pytest.mark.parametrize("change", ["", "rounding"])
 def test_an_unseeded_job_repeats_and_rounding_is_no_difference(compare, change):
     differences = compare("", change)
-    assert [each for each in differences.found if each.what != "step_time"] == []
-    assert not {what for what, _ in differences.noise} - {"step_time"}
+    assert differences.found == []
+    assert differences.noise == {}
 
 
 def test_what_differs_from_itself_is_left_out_and_said(compare):
     differences = compare("noise", "noise")
-    assert [each for each in differences.found if each.what != "step_time"] == []
+    assert differences.found == []
     assert differences.noise["weights", ""] == 7
 
 
 def test_a_difference_before_the_noise_still_counts(compare):
     assert compare("noise", "rate").found[0].what == "learning_rates"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "found"),
+    [([0.1, 0.11], [0.2], [("100 ms", "200 ms")]), ([0.1, 0.11], [0.12], []), ([0.1, 0.14], [0.2], [])],
+)
+def test_a_step_time_counts_only_beyond_the_noise(trace, before, after, found):
+    sides = ([at_pace(trace(""), seconds) for seconds in side] for side in (before, after))
+    assert [(each.before, each.after) for each in steady_differences(*sides).found] == found

@@ -64,6 +64,6 @@ def train(ddp, script, tmp_path):
     def run(body, ranks=2, **options):
         job = script(body, preamble=TRAINING)
         job.write_text(job.read_text() + "\ndist.barrier()\n")
-        return ddp.run(job, ranks=ranks, cwd=tmp_path, **options)
+        return ddp.run(job, ranks=ranks, cwd=tmp_path, **{"strict": False, **options})
 
     return run

@@ -301,7 +301,7 @@ def test_lightning_metrics_in_another_order(ddp, lightning_script):
                 model.log(name, 1.0, sync_dist=True)
         fit()
     """)
-    (finding,) = ddp.run(job).findings
+    (finding,) = ddp.run(job, strict=False).findings
     assert finding.check == PAIRS
     assert '"a" on rank 0 with "b" on rank 1' in finding.message
     assert finding.stack[-1].source.startswith("model.log(")
@@ -309,7 +309,9 @@ def test_lightning_metrics_in_another_order(ddp, lightning_script):
 
 def test_fewer_ranks_than_devices(ddp, lightning_script):
     zeros = dict.fromkeys(("SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID"), 0)
-    outcome = ddp.run(lightning_script("fit()"), env={"SLURM_NTASKS": 1, "SLURM_JOB_NAME": "train", **zeros})
+    outcome = ddp.run(
+        lightning_script("fit()"), strict=False, env={"SLURM_NTASKS": 1, "SLURM_JOB_NAME": "train", **zeros}
+    )
     assert [each.check for each in outcome.findings] == ["fewer_ranks", DROPPED]
     assert "on 1 rank, with 2 findings\n" in str(outcome)
     assert "asked for 2 devices, and made a group of 1 rank" in outcome.findings[0].message

@@ -14,13 +14,15 @@ from ddp_repro.launching.folder import reserved_port
 UNSPLIT = "train(DataLoader(data, 8))"
 
 
-def test_a_finding_changes_the_exit_code_only_when_strict(train, capsys):
+def test_a_finding_fails_only_when_strict(train, capsys, monkeypatch, pytestconfig):
     outcome = train(UNSPLIT)
     assert [print_outcome(outcome, True, strict) for strict in (False, True)] == [0, 1]
     printed = json.JSONDecoder().raw_decode(capsys.readouterr().out)[0]
     assert (printed["status"], printed["findings"][0]["check"]) == ("passed", "samples_repeated")
+    monkeypatch.setattr(pytestconfig.option, "ddp_strict", True)
+    assert train(UNSPLIT, strict=False).findings
     with pytest.raises(pytest.fail.Exception, match="with 1 finding\n\nsamples_repeated: "):
-        train(UNSPLIT, strict=True)
+        train(UNSPLIT, strict=None)
 
 
 def test_without_the_audit_the_report_says_so(train):
@@ -36,13 +38,13 @@ def test_pytest_shows_the_findings_of_a_test_that_passes(pytester):
             import torch, torch.distributed as dist
             dist.all_reduce(torch.ones(1, dtype=torch.int32 if dist.get_rank() else torch.float32))
 
-        @pytest.mark.on_ranks(2)
+        @pytest.mark.on_ranks(2, strict=True)
         def test_strictly(): mixes_dtypes()
 
-        @pytest.mark.on_ranks(2, strict=False)
+        @pytest.mark.on_ranks(2)
         def test_leniently(): mixes_dtypes()
     """)
-    run = pytester.run(sys.executable, "-m", "pytest", "--ddp-strict")
+    run = pytester.run(sys.executable, "-m", "pytest")
     run.assert_outcomes(passed=1, failed=1)
     run.stdout.fnmatch_lines(["*= ddp-repro findings =*", "*::test_leniently", "  collectives_mismatch: *"])
 

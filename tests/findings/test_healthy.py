@@ -1,6 +1,8 @@
 """Jobs that a naive rule would accuse."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 HEALTHY = {
     "the usual loop": "train()",
@@ -145,6 +147,11 @@ HEALTHY = {
         validation = sharded()
         train(after=lambda step: list(validation))
     """,
+    "a short loader that starts again beside a long one": """
+        long, short = sharded(batch_size=4), DataLoader(data[:16], 4, sampler=DistributedSampler(data[:16]))
+        again = (batch for _ in range(4) for batch in short)
+        train((torch.cat(pair) for pair in zip(long, again)), epochs=1, reshuffle=False)
+    """,
     "two runs with one seed": "train(epochs=1), train(epochs=1)",
     "noise in seeded workers": """
         train(sharded(Noisy(lambda self, index: torch.rand(1) + random.random() + np.random.rand()), **FORK))
@@ -195,6 +202,16 @@ def test_it_has_no_finding(train, name):
     outcome = train(HEALTHY[name])
     assert (outcome.status, outcome.findings) == ("passed", ()), outcome
     assert not any("the record" in each for each in outcome.unchecked)
+
+
+@settings(max_examples=12)
+@given(st.integers(1, 64), st.integers(1, 40), st.booleans(), st.booleans(), st.booleans())
+def test_no_size_of_a_split_dataset_has_one(train, size, batch, shuffle, sampler_drops, loader_drops):
+    outcome = train(f"""
+        sampler = DistributedSampler(data[:{size}], shuffle={shuffle}, drop_last={sampler_drops})
+        train(DataLoader(data[:{size}], {batch}, sampler=sampler, drop_last={loader_drops}), epochs=3)
+    """)
+    assert (outcome.status, outcome.findings) == ("passed", ()), outcome
 
 
 def test_replicas_are_compared_within_their_own_group(train):

@@ -44,7 +44,9 @@ def history(calls, size, kept):
         batch=nothing,
         number=list(range(len(known))),
     )
-    return unpack(pack(History([Frame("/nowhere/train.py", line, "main") for line in lines], {"0": channel})))
+    return unpack(
+        pack(History([Frame("/nowhere/train.py", line, "main") for line in lines], {"0": channel})), History
+    )
 
 
 def divergence(made, finished=(), status="hung", waited=60.0, kept=2048):

@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -40,18 +41,17 @@ def results(tmp_path_factory):
     return json.loads((folder / "results.json").read_text())
 
 
-@pytest.mark.parametrize("name", functions_in("alike.py"))
-def test_marked_and_unmarked_end_alike(results, name):
-    for where in ("plain", "ranks"):
-        result, text = results[f"{name}[{where}]"]
-        assert result == name.split("_")[1], f"{where}: {text}"
-
-
-@pytest.mark.parametrize("name", functions_in("refused.py"))
-def test_what_cannot_be_carried_is_refused_by_name(results, name):
-    result, text = results[name]
-    assert result in ("failed", "error"), text
-    assert ast.get_docstring(functions_in("refused.py")[name]) in text
+def test_marked_and_unmarked_end_alike_or_are_refused_by_name(results, subtests):
+    """One test, or each of xdist's workers would run the suite."""
+    for name, where in product(functions_in("alike.py"), ("plain", "ranks")):
+        with subtests.test(f"{name}[{where}]"):
+            result, text = results[f"{name}[{where}]"]
+            assert result == name.split("_")[1], text
+    for name, function in functions_in("refused.py").items():
+        with subtests.test(name):
+            result, text = results[name]
+            assert result in ("failed", "error"), text
+            assert ast.get_docstring(function) in text
 
 
 @pytest.fixture

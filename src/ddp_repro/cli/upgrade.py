@@ -42,43 +42,49 @@ def upgrade(
     """
     from ..answers.upgrade import tell_upgrade, upgrade_as_json
 
-    has_job = bool(options["words"] or options["module"])
-    if not has_job and (
-        link or cold or any(value not in (None, ()) for k, value in options.items() if k != "python")
-    ):
-        raise UsageError("name the job that these options are for, as in `upgrade train.py --to ...`")
-    known = _known_bugs(first, last, options["python"], has_job, options["pins"])
-    job = _run_job(first, last, link, cold, options) if has_job else None
+    if options["words"] or options["module"]:
+        known = _known_bugs(first, last, options["python"], options["pins"])
+        job = _run_job(first, last, link, cold, options)
+        fields = {**(upgrade_as_json(known) if known else {}), **job.as_json()}
+        lines = [*job.lines(), *(["", "Known bugs", *tell_upgrade(known, in_brief=True)] if known else [])]
+        has_news = not job.is_uneventful
+    else:
+        python = options.pop("python")
+        if link or cold or any(value not in (None, ()) for value in options.values()):
+            raise UsageError("name the job that these options are for, as in `upgrade train.py --to ...`")
+        known = _catalogues_answer(first, last, python, ())
+        fields, lines = upgrade_as_json(known), list(tell_upgrade(known))
+        has_news = bool(known.having("introduced") or known.having("unmeasured"))
     if as_json:
-        print_json({**(upgrade_as_json(known) if known else {}), **(job.as_json() if job else {})})
-    elif job:
-        print_text(
-            "\n".join(
-                [*job.lines(), *(["", "Known bugs", *tell_upgrade(known, in_brief=True)] if known else [])]
-            )
-        )
-    elif known:
-        print_text("\n".join(tell_upgrade(known)))
-    has_news = (
-        not job.is_uneventful if job else known and (known.having("introduced") or known.having("unmeasured"))
-    )
+        print_json(fields)
+    else:
+        print_text("\n".join(lines))
     return 1 if strict and has_news else 0
 
 
-def _known_bugs(
-    first: Sequence[str], last: Sequence[str], python: str | None, has_job: bool, common: Sequence[str]
-) -> Upgrade | None:
-    """A job may change any package. The catalogue then answers for those that it knows, if any."""
+def _catalogues_answer(
+    first: Sequence[str], last: Sequence[str], python: str | None, common: Sequence[str]
+) -> Upgrade:
     from ..answers.upgrade import compare
-    from ..answers.versions import only_known, two_sides
+    from ..answers.versions import two_sides
     from ..catalogue.index import all_bugs
 
     bugs = all_bugs()
-    if has_job and (first or last):
-        first, last = only_known(first, bugs), only_known(last, bugs)
-        if not (first or last):
-            return None
-    return compare(bugs, *two_sides(first, last, bugs, python, only_known(common, bugs)))
+    return compare(bugs, *two_sides(first, last, bugs, python, common))
+
+
+def _known_bugs(
+    first: Sequence[str], last: Sequence[str], python: str | None, common: Sequence[str]
+) -> Upgrade | None:
+    """A job may change any package. The catalogue answers for those that it knows, if any."""
+    from ..answers.versions import only_known
+    from ..catalogue.index import all_bugs
+
+    bugs = all_bugs()
+    before, after, both = (only_known(pins, bugs) for pins in (first, last, common))
+    return (
+        None if (first or last) and not (before or after) else _catalogues_answer(before, after, python, both)
+    )
 
 
 def _run_job(

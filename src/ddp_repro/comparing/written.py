@@ -24,19 +24,22 @@ def written_files(places: Mapping[Path, Path], since: int, snapshot: Snapshot) -
         with suppress(OSError):
             status = file.lstat()
             if status.st_ctime_ns > since and stat.S_ISLNK(status.st_mode):
-                kinds[_name(path, snapshot)].add(_link(path, file, snapshot))
+                kinds[_name(path, snapshot)].add(_link(path, file))
             elif status.st_ctime_ns > since and stat.S_ISREG(status.st_mode):
                 kinds[_name(path, snapshot)].add("a file" if status.st_size else "an empty file")
     return {name: " and ".join(sorted(each)) for name, each in kinds.items()}
 
 
 def _files(places: Mapping[Path, Path], snapshot: Snapshot) -> Iterator[tuple[Path, Path]]:
-    for top, place in places.items():
-        for folder, folders, files in os.walk(place):
-            seen_as = top / os.path.relpath(folder, place)
-            links = [name for name in folders if os.path.islink(Path(folder, name))]
-            yield from ((seen_as / name, Path(folder, name)) for name in (*files, *links))
-            folders[:] = [name for name in folders if not _is_a_cache(seen_as / name, snapshot)]
+    """It follows no link: in a plain copy, that would count as the job's use of it."""
+    folders = list(places.items())
+    for seen_as, folder in folders:
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if not entry.is_dir(follow_symlinks=False):
+                    yield seen_as / entry.name, Path(entry)
+                elif not _is_a_cache(seen_as / entry.name, snapshot):
+                    folders.append((seen_as / entry.name, Path(entry)))
 
 
 def _is_a_cache(folder: Path, snapshot: Snapshot) -> bool:
@@ -49,7 +52,7 @@ def _name(path: Path, snapshot: Snapshot) -> str:
     return _VARYING.sub("…", name.encode(errors="backslashreplace").decode())
 
 
-def _link(path: Path, file: Path, snapshot: Snapshot) -> str:
+def _link(path: Path, file: Path) -> str:
     text = os.readlink(file)
     target = Path(os.path.normpath(path.parent / text))
     if target == path or Path(text) == file:

@@ -53,8 +53,12 @@ def across_ranks(audits: Mapping[int, Audit]) -> list[Epoch]:
 def in_one_run(audit: Audit) -> list[list[Pass]]:
     """The epochs of each loader. With a new optimizer a new run begins, which may well repeat the last."""
     runs = defaultdict(list)
-    for (loader, _, _), each in audit.epochs():
-        runs[loader, each.optimizer].append(each)
+    epochs = list(audit.epochs())
+    spans = [(each.first_step, each.last_step) for _, each in epochs if each.shared_steps]
+    for (loader, _, _), each in epochs:
+        # A short loader starts again within the epoch of a longer one beside it.
+        if not any(first < each.first_step < last for first, last in spans):
+            runs[loader, each.optimizer].append(each)
     return list(runs.values())
 
 

@@ -27,7 +27,7 @@ def check_samples(epoch: Epoch, is_everyone: bool, results: Results) -> None:
         is_same = _is_same_data(team, kept)
         if is_same and _are_too_many(team, kept, coverage) and not team.slices_its_batches():
             _tell_repeats(team, coverage, results)
-        elif _is_split_twice(team, coverage):
+        elif _is_split_twice(team):
             _tell_split_twice(team, results)
         elif is_same is None and coverage.repeats_by_others:
             results.skip("repeated samples", "nothing shows whether the ranks hold the same dataset")
@@ -137,7 +137,7 @@ def _cure(team: Epoch) -> str:
     )
 
 
-def _is_split_twice(team: Epoch, coverage: Coverage) -> bool:
+def _is_split_twice(team: Epoch) -> bool:
     passes = team.passes.values()
     if not all(each.splitters for each in passes):
         return False

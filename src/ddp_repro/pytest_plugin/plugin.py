@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from . import FINDINGS
+
 if TYPE_CHECKING:
     from .fixtures.effects import FixtureWatch
     from .runner import Runner
 
 MARKER = "on_ranks"
-FINDINGS = "ddp-repro findings"
-"""The title of a report's section. Sections also come back from xdist's workers."""
 _RUNNER: pytest.StashKey[Runner] = pytest.StashKey()
 _WATCH: pytest.StashKey[FixtureWatch] = pytest.StashKey()
 _FIXTURES_OF_MARKED: pytest.StashKey[set[str]] = pytest.StashKey()

@@ -22,8 +22,8 @@ from ..running.building import Placement
 from ..running.execute import execute
 from ..running.options import JobOptions
 from ..running.subject import Subject, own_program
+from . import FINDINGS
 from .failures import RanksFailed
-from .plugin import FINDINGS
 
 _LONGEST_LEAD = 5.0  # over pytest-timeout, to take stacks and end the ranks
 _REPORTS_SHOWN = 3
@@ -55,9 +55,9 @@ class Runner:
             raise error.with_traceback(None) from None  # pytest would print each frame's arguments
         if callable(target) and not isinstance(target, MarkedTest):  # the marker has its own rule
             pass_on_skip(outcome)
-        if outcome.status == "passed" and outcome.findings:
+        if outcome.status == "passed" and outcome.findings and strict is not False:
             self._findings += (line for finding in outcome.findings for line in finding_lines(finding))
-            if self._config.getoption("ddp_strict") if strict is None else strict:
+            if strict or self._config.getoption("ddp_strict"):
                 self.forget_outcomes()
                 raise RanksFailed(report(outcome), [])
         return outcome
