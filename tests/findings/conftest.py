@@ -7,7 +7,10 @@ import torch
 import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel as DDP
-from torch.utils.data import *
+from torch.utils.data import (
+    DataLoader, Dataset, DistributedSampler, IterableDataset, RandomSampler, Sampler, Subset,
+    SubsetRandomSampler, TensorDataset, WeightedRandomSampler, default_collate, get_worker_info, random_split,
+)
 
 dist.init_process_group("gloo")
 rank, world = dist.get_rank(), dist.get_world_size()

@@ -34,7 +34,7 @@ def compare_training(
         verdict = compare_weights(mine, theirs, is_one_build, is_fresh=place == 0 or is_one_build)
         blurred_from = min(blurred_from, verdict.blurred_from)
         found += filter(None, [_modes(mine, theirs), _rates(mine, theirs), verdict.difference])
-        if verdict.difference and is_one_build:
+        if verdict.difference:
             found += filter(None, [_random_numbers(mine, theirs, verdict.difference.step or 0)])
     tolerance = _METRIC_TOLERANCE if is_one_build else _METRIC_TOLERANCE_ACROSS_BUILDS
     found += _metrics(one, other, tolerance, are_whole)

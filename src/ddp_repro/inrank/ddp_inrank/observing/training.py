@@ -23,6 +23,8 @@ class _Loader:
 
 _loaders: WeakKeyDictionary[Any, _Loader] = WeakKeyDictionary()
 """For each DataLoader, and for each of its iterators."""
+_actions: dict[bool, list[Callable[[Any], None]]] = {True: [], False: []}
+"""Those before a step, and those after it. They run in this order."""
 
 
 def install() -> None:
@@ -33,13 +35,17 @@ def install() -> None:
 
 def on_step(action: Callable[[Any], None], before: bool) -> None:
     """The action gets the optimizer. One that steps inside another's step, as ZeRO's does, does not count."""
+    actions = _actions[before]
+    actions.append(action)
+    if len(actions) > 1:
+        return
 
     def act(wrapper: FrameType, optimizer: Any) -> None:
         frame = wrapper.f_back
         while frame and frame.f_code is not wrapper.f_code:
             frame = frame.f_back
-        if frame is None:
-            action(optimizer)
+        for each in () if frame else actions:
+            each(optimizer)
 
     def add_hook(optimizer: Any) -> None:
         def hook(stepping: Any, *arguments: object) -> None:
