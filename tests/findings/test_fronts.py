@@ -50,7 +50,9 @@ def test_pytest_shows_the_findings_of_a_test_that_passes(pytester):
 
 
 def test_watch_audits_a_job_on_two_nodes(train, sandbox, tmp_path):
-    train(UNSPLIT, ranks=1)  # writes the script
+    train(
+        "train(DataLoader(data.repeat(40, 1) + torch.arange(2560)[:, None] / 1e4, 64))", ranks=1
+    )  # writes it
     with reserved_port() as port:
         group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2"}
         watch = ["ddp_repro", "watch", "--dir", "shared", "--audit", "--", sys.executable, "job.py"]

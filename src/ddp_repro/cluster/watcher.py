@@ -15,7 +15,6 @@ import psutil
 from msgspec.structs import replace
 
 from ..errors import UsageError
-from ..history.audit import abridged
 from ..history.model import pack
 from ..launching.launchers import Command
 from ..outcomes.model import Outcome, is_nccl
@@ -29,6 +28,7 @@ from ..watching.leftovers import collect_leftovers
 from ..watching.processes import Processes
 from ..watching.threads import look_at_everyone
 from ..watching.tracker import Tracker
+from .abridging import abridged
 from .attempts import latest_attempt, on_one_clock
 from .merge import END_HUNG, SHORTEST_HANG, hung_for
 from .place import Place

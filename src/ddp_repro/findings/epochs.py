@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..history.audit import Audit, Pass, Replica
-from ..inrank.ddp_inrank.auditing.passes import is_kept
 
 
 class Epoch(NamedTuple):
@@ -66,8 +65,7 @@ def kept_alike(passes: Iterable[Pass]) -> list[list[tuple[int, int]]]:
     """The ids and contents of each, thinned as far as the thinnest."""
     passes = list(passes)
     level = max(each.level for each in passes)
-    pairs = (zip(each.ids, each.contents, strict=True) for each in passes)
-    return [[pair for pair in kept if not level or is_kept(pair[0], level)] for kept in pairs]
+    return [each.kept_at(level) for each in passes]
 
 
 def two_begin_alike(orders: Sequence[Sequence[int]], fewest: int) -> bool:

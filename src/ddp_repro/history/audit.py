@@ -6,14 +6,11 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
+from ..inrank.ddp_inrank.auditing.passes import is_kept
 from ..outcomes.model import Frame, Stack
 
 _SHARED_STEPS_TO_TRAIN = 4
-_DENSE, _EPOCHS_IN_A_VIEW = 32, 3
-_STRIDE = 11
-"""A prime, so that it does not fall in with the turns that the parameters take."""
 
 Place = tuple[str, int] | None
 """A line of the user's, alike on every node and for every release."""
@@ -84,6 +81,11 @@ class Pass(Struct, gc=False, kw_only=True, omit_defaults=True):
     def trains(self) -> bool:
         is_regular = 2 * self.shared_steps >= self.last_step - self.first_step
         return bool(self.own_steps) or (self.shared_steps >= _SHARED_STEPS_TO_TRAIN and is_regular)
+
+    def kept_at(self, level: int) -> list[tuple[int, int]]:
+        """The ids and contents that it would have kept at that level, which is not below its own."""
+        pairs = zip(self.ids, self.contents, strict=True)
+        return [pair for pair in pairs if not level or is_kept(pair[0], level)]
 
     @property
     def batch_size(self) -> int:
@@ -213,20 +215,3 @@ class Audit(Struct, gc=False, kw_only=True, omit_defaults=True):
         own = (each for each in self.optimizers if each.number == optimizer)
         numbers = (p.replica for each in own for p in each.parameters if p.replica is not None)
         return self.replicas.get(next(numbers, -1))
-
-
-def abridged(audit: Audit) -> Audit:
-    """Small enough to be written again and again. Weights that have parted stay apart, so few looks do."""
-    optimizers = [
-        replace(
-            each,
-            checks=[
-                *each.checks[:_DENSE],
-                *each.checks[_DENSE:-_DENSE:_STRIDE],
-                *each.checks[_DENSE:][-_DENSE:],
-            ],
-        )
-        for each in audit.optimizers
-    ]
-    passes = [each for (_, _, number), each in audit.epochs() if number < _EPOCHS_IN_A_VIEW]
-    return replace(audit, optimizers=optimizers, passes=passes)
