@@ -30,7 +30,8 @@ class UpgradeReport:
     @property
     def is_uneventful(self) -> bool:
         sides = self._upgrade.before, self._upgrade.after
-        return not self._found and all(step.behaviour == PASSED for side in sides for step in side.steps)
+        have_passed = all(step.behaviour == PASSED for side in sides for step in side.steps)
+        return have_passed and not self._found and not self._upgrade.after.steps[0].without_needs
 
     def as_json(self) -> dict[str, object]:
         sides = self._upgrade.before, self._upgrade.after
@@ -67,14 +68,12 @@ class UpgradeReport:
             and (changes := provisions[1].changes_from(provisions[0].interpreter))
         ):
             yield f"Also changed between them: {name_changes(changes)}"
-        if both := [each.check for each in after.traces[0].outcome.findings if not self._is_new(each.check)]:
-            yield f"Found on both sides, as `run` shows: {', '.join(dict.fromkeys(both))}"
+        mine, theirs = ({each.check for each in side.traces[0].outcome.findings} for side in (before, after))
+        if mine & theirs:
+            yield f"Found on both sides, as `run` shows: {', '.join(sorted(mine & theirs))}"
         yield f"Compared: {self._compared()}."
         yield from (f"Not compared: {each}." for each in self._not_compared())
         yield SEEDED
-
-    def _is_new(self, check: str) -> bool:
-        return any(each.key == ("findings", check) for each in self._found)
 
     def _headline(self) -> str:
         last = self._upgrade.after.steps[0].behaviour

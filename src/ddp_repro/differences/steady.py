@@ -8,6 +8,8 @@ from math import inf
 from .model import Difference, Trace
 from .pairwise import Key, compare
 
+_WEIGHTS = ("weights", "")
+
 
 @dataclass(frozen=True)
 class Differences:
@@ -36,7 +38,10 @@ def steady_differences(before: Sequence[Trace], after: Sequence[Trace]) -> Diffe
 def noise_in(*sides: Sequence[Trace]) -> dict[Key, float]:
     noise: dict[Key, float] = {}
     for pair in (pair for side in sides for pair in permutations(side, 2)):
-        for key, each in compare(*pair).differences.items():
+        differences, blurred_from = compare(*pair)
+        if blurred_from < noise.get(_WEIGHTS, inf):
+            noise[_WEIGHTS] = blurred_from
+        for key, each in differences.items():
             is_gradual = each.what in ("samples", "learning_rates", "weights", "metrics", "random_numbers")
             noise[key] = min(noise.get(key, inf), (each.step or 0) if is_gradual else 0)
     return noise
@@ -46,6 +51,6 @@ def is_noise(difference: Difference, noise: dict[Key, float]) -> bool:
     """Once the weights vary by chance, so does all that is computed from them, also if two runs agree."""
     causes = [
         difference.key,
-        *([("weights", "")] if difference.what in ("metrics", "learning_rates") else []),
+        *([_WEIGHTS] if difference.what in ("metrics", "learning_rates") else []),
     ]
     return any((difference.step or 0) >= noise.get(key, inf) for key in causes)

@@ -30,8 +30,7 @@ def name_of(what: str, subject: str) -> str:
 
 def title(difference: Difference) -> str:
     has_step = difference.step is not None and difference.what not in _WITHOUT_A_STEP
-    when = "after" if difference.what == "metrics" else "in"
-    steps = f"{when} step {difference.step}" if when == "in" else f"after {difference.step} steps"
+    steps = f"after {difference.step} steps" if difference.what == "metrics" else f"in step {difference.step}"
     return name_of(*difference.key) + (f", {steps}" if has_step else "")
 
 
