@@ -11,7 +11,7 @@ ASPECTS = (
     "steps", "files", "warnings", "step_time",
 )  # fmt: skip
 """Within one step, each can be the cause of those after it."""
-_CAUSES_OF_WEIGHTS = ("findings", "samples", "modes", "learning_rates", "random_numbers")
+_CAUSES = ("findings", "samples", "modes", "learning_rates", "random_numbers", "weights")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class Difference:
 
     def may_cause(self, later: "Difference") -> bool:
         if later.what == "metrics":
-            return self.what in (*_CAUSES_OF_WEIGHTS, "weights")
+            return self.what in _CAUSES
         if later.what in ("weights", "learning_rates", "random_numbers"):
-            return self.is_training and self.what in (*_CAUSES_OF_WEIGHTS, "weights")
+            return self.is_training and self.what in _CAUSES
         return (self.what, later.what) == ("random_numbers", "samples")

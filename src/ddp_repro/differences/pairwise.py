@@ -35,7 +35,8 @@ def compare(one: Trace, other: Trace) -> Comparison:
         in_training, blurred = compare_training(
             one.audits[rank], other.audits[rank], one.has_torch_of(other), are_whole
         )
-        found, blurred_from = [*found, *in_training], min(blurred_from, blurred)
+        found += in_training
+        blurred_from = min(blurred_from, blurred)
     if are_whole:
         found += [*_steps(one, other), *_files(one, other), *_step_time(one, other)]
     else:  # all that a run which ended early lacks would follow from that
@@ -91,11 +92,10 @@ def _gist(words: str) -> tuple[str, ...]:
 
 def _step_time(one: Trace, other: Trace) -> Iterator[Difference]:
     before, after = _seconds_a_step(one), _seconds_a_step(other)
-    if (
-        before
-        and after
-        and max(before, after) > max(_SLOWER * min(before, after), min(before, after) + _LEAST_SECONDS)
-    ):
+    if not (before and after):
+        return
+    quicker, slower = sorted((before, after))
+    if slower > max(_SLOWER * quicker, quicker + _LEAST_SECONDS):
         yield Difference("step_time", "", None, *(f"{1000 * each:.0f} ms" for each in (before, after)))
 
 

@@ -49,8 +49,7 @@ def noise_in(*sides: Sequence[Trace]) -> dict[Key, float]:
 
 def is_noise(difference: Difference, noise: dict[Key, float]) -> bool:
     """Once the weights vary by chance, so does all that is computed from them, also if two runs agree."""
-    causes = [
-        difference.key,
-        *([_WEIGHTS] if difference.what in ("metrics", "learning_rates") else []),
-    ]
+    causes = [difference.key]
+    if difference.what in ("metrics", "learning_rates"):
+        causes.append(_WEIGHTS)
     return any((difference.step or 0) >= noise.get(key, inf) for key in causes)

@@ -13,16 +13,8 @@ from .weights import compare_weights
 
 _METRIC_TOLERANCE, _METRIC_TOLERANCE_ACROSS_BUILDS = 1e-3, 2e-2
 _MEASURES_THE_MACHINE = (
-    "time",
-    "_per_sec",
-    "/s",
-    "speed",
-    "throughput",
-    "mfu",
-    "memory",
-    "flops",
-    "duration",
-)
+    "time", "_per_sec", "/s", "speed", "throughput", "mfu", "memory", "flops", "duration",
+)  # fmt: skip
 
 
 def compare_training(
@@ -49,13 +41,13 @@ def _samples(one: Audit, other: Audit, is_one_build: bool, are_whole: bool) -> I
             step, *words = found
             before, after = (f"{'epoch' if name[1] else 'pass'} {name[2]}, {each}" for each in words)
             yield Difference("samples", _loader(mine[name]), step, before, after, is_training=name[1])
+    if not are_whole or one.has_gaps or other.has_gaps:
+        return
     counts = [
         Counter(_loader(each) for each in passes.values() if _is_evaluation(each))
         for passes in (mine, theirs)
     ]
-    for loader in (
-        sorted({*counts[0], *counts[1]}) if are_whole and not (one.has_gaps or other.has_gaps) else ()
-    ):
+    for loader in sorted({*counts[0], *counts[1]}):
         if counts[0][loader] != counts[1][loader]:
             before, after = (count_of(each[loader], "whole pass", "whole passes") for each in counts)
             last = max(each.first_step for each in (*mine.values(), *theirs.values()))

@@ -18,6 +18,9 @@ _CHANGES_WEIGHTS = re.compile(
     r"load_state_dict|\.data\b|nn\.init|reset_parameters|\.apply\(|[a-z]_\(|weight_decay"
 )
 _CHANGES_GRADIENTS = re.compile(r"\.grad\b|clip_grad|zero_grad")
+_SCHEDULES_BY_A_VALUE = re.compile(r"sched.*\.step\([^)]")
+_UNFREEZES = re.compile(r"requires_grad = True|requires_grad_\((True)?\)|\.unfreeze\w*\(|Finetuning\(")
+_STOPS_SYNCING = re.compile(r"no_sync\b|no_backward_sync|require_backward_grad_sync")
 
 
 class Drift(NamedTuple):
@@ -38,9 +41,9 @@ def explain(
     wrapped_at, stepped_at = replica.stack if replica else (), optimizer.stepped_at or optimizer.stack
     near = (*wrapped_at, *optimizer.stack, *stepped_at)
     role, checks = drift.parameters[0].role, drift.checks or ()
-    if role == "outside" and (replica or not checks):
-        if replica:
-            return "DDP does not hold it. Make it part of the module before that is wrapped.", optimizer.stack
+    if role == "outside" and replica:
+        return "DDP does not hold it. Make it part of the module before that is wrapped.", optimizer.stack
+    if role == "outside" and not checks:
         return (
             "Each rank made its own. Wrap the model in DistributedDataParallel, or broadcast them.",
             optimizer.stack,
@@ -55,10 +58,10 @@ def explain(
             "It was frozen when DDP wrapped the model, so its gradients are never averaged. "
             "Leave requires_grad on and give it a learning rate of 0, or wrap the model again."
         )
-        return cure, _line(near, _unfreezes) or wrapped_at
+        return cure, _line(near, _matching(_UNFREEZES)) or wrapped_at
     if rates_differ:
         return "That follows from the learning rates.", line_that_sets_rates(optimizer)
-    if are_averaged(drift):
+    if checks[0].gradients == checks[1].gradients:
         cure = (
             "The gradients are equal, so a rank skips the step, has other optimizer settings, "
             "or changes its weights by hand. Do the same on every rank."
@@ -71,7 +74,9 @@ def explain(
             "The forward pass went round DDP, so no gradient was averaged. Call the wrapper, not its .module."
         )
         return cure, _line(near, _calls_the_module) or stepped_at
-    if not all(check.forwards[1] for check in checks) and (unsynced := _line(near, _stops_syncing)):
+    if not all(check.forwards[1] for check in checks) and (
+        unsynced := _line(near, _matching(_STOPS_SYNCING))
+    ):
         return "Every forward pass of that step ran under no_sync. Run the last one outside it.", unsynced
     cure = (
         "The gradients differ: DDP did not average them, or they were changed afterwards. "
@@ -80,15 +85,11 @@ def explain(
     return cure, _line(near, _on_some_ranks(_CHANGES_GRADIENTS)) or stepped_at
 
 
-def are_averaged(drift: Drift) -> bool:
-    return drift.checks is not None and drift.checks[0].gradients == drift.checks[1].gradients
-
-
 def line_that_sets_rates(optimizer: Optimizer) -> Stack:
     near = (*optimizer.stack, *optimizer.stepped_at)
     return (
         _line(near, _on_some_ranks(_SETS_RATES))
-        or _line(near, lambda node, frame: bool(re.search(r"sched.*\.step\([^)]", _text(node))))
+        or _line(near, _matching(_SCHEDULES_BY_A_VALUE))
         or optimizer.stack
     )
 
@@ -117,26 +118,16 @@ def _statements(file: str) -> Iterator[tuple[ast.AST, Frame]]:
                 yield part, Frame(file, node.lineno, next(around, "<module>"))
 
 
-def _text(node: ast.AST) -> str:
-    return ast.unparse(node)
+def _matching(pattern: re.Pattern[str]) -> _Test:
+    return lambda node, frame: bool(pattern.search(ast.unparse(node)))
 
 
 def _on_some_ranks(pattern: re.Pattern[str]) -> _Test:
     def test(node: ast.AST, frame: Frame) -> bool:
-        text = _text(node)
+        text = ast.unparse(node)
         return bool(pattern.search(text) and ("rank" in text or rank_conditions((frame,), ())))
 
     return test
-
-
-def _unfreezes(node: ast.AST, frame: Frame) -> bool:
-    return bool(
-        re.search(r"requires_grad = True|requires_grad_\((True)?\)|\.unfreeze\w*\(|Finetuning\(", _text(node))
-    )
-
-
-def _stops_syncing(node: ast.AST, frame: Frame) -> bool:
-    return bool(re.search(r"no_sync\b|no_backward_sync|require_backward_grad_sync", _text(node)))
 
 
 def _calls_the_module(node: ast.AST, frame: Frame) -> bool:

@@ -31,9 +31,8 @@ def check_order(audits: Mapping[int, Audit], results: Results) -> None:
     for _, run in () if repeating else runs:
         is_regular = len({each.batches for each in run}) == 1  # a few steps to warm up are no epoch
         for sampler in _stuck_in_one_epoch(run) if is_regular else ():
-            if not (
-                sampler.is_standard or run[0].is_stream
-            ):  # a worker's copy of a stream may count by itself
+            # A worker's copy of a stream may count by itself.
+            if not (sampler.is_standard or run[0].is_stream):
                 results.add(
                     "epoch_not_set",
                     f"{sampler.name} reads its `epoch`, which was {sampler.epoch} in all {len(run)} epochs",

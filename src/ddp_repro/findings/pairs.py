@@ -93,10 +93,8 @@ def _code(line: str) -> str:
 def _are_alternatives(pair: _Pair, reverse: _Pair) -> bool:
     """Two lines of which the data picks one, so that each rank takes both in time."""
     one, other = pair
-    if one.site.key == other.site.key or (one.site.key, other.site.key) != (
-        reverse[1].site.key,
-        reverse[0].site.key,
-    ):
+    is_swapped = one.site.key == reverse[1].site.key and other.site.key == reverse[0].site.key
+    if one.site.key == other.site.key or not is_swapped:
         return False
     return bool(one.site.handling or other.site.handling) or are_alternatives(one.stack, other.stack)
 

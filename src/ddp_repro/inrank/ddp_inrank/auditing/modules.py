@@ -28,7 +28,7 @@ def named_modules(root: Any) -> Iterator[tuple[str, Any]]:
     waiting, seen = [("", root)], set()
     while waiting:
         name, module = waiting.pop()
-        if module is not None and id(module) not in seen and "_modules" in vars(module):
+        if module is not None and id(module) not in seen and _is_built(module):
             seen.add(id(module))
             yield name, module
             children = list(vars(module)["_modules"].items())[::-1]

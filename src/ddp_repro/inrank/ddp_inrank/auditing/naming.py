@@ -21,10 +21,8 @@ def describe(parameters: Sequence[Any]) -> tuple[list[list[object]], list[Any]]:
         root = modules.unwrapped(ddp.module)
         for name, each in modules.named_parameters(root):
             if id(each) in ids:
-                found[id(each)], roots[id(root)] = (
-                    (name, replica.role_of(ddp, name, each), replica.number),
-                    root,
-                )
+                found[id(each)] = name, replica.role_of(ddp, name, each), replica.number
+                roots[id(root)] = root
     if len(found) < len(ids) and _searches < _MOST_SEARCHES:  # a search goes through every object
         _searches += 1
         for root in modules.roots_holding(ids - found.keys()):

@@ -53,8 +53,9 @@ class _Pass:
         level = self.tally[LEVEL]
         while (len(samples) >> level) + self.kept > self.room:
             level, self.kept = level + 1, self.kept // 2
-        rows = [row for row, sample in enumerate(samples) if is_kept(sample, min(level, 32))]
-        self.tally[LEVEL], self.kept = min(level, 32), self.kept + len(rows)
+        level = min(level, 32)
+        rows = [row for row, sample in enumerate(samples) if is_kept(sample, level)]
+        self.tally[LEVEL], self.kept = level, self.kept + len(rows)
         if rows:
             contents = content.row_digests(batch, len(samples), rows)
             ledger.write("samples", number=self.number, ids=[samples[row] for row in rows], contents=contents)

@@ -9,15 +9,15 @@ import torch
 from ... import NOT_FAKED
 from . import driver, generators, kernels, mixing, precision
 from .patching import Function
-from .places import CPU, Place, mark, named, place_of, tensors_in
+from .places import CPU, Place, mark, place_of, take_device, tensors_in
 from .questions import pass_on
 
 _NO_CPU_KERNEL = "with arguments from the 'CPU' backend"
 
 
 def compute(name: str, func: Function, args: Any, kwargs: Any) -> Any:
-    if kwargs.get("device") is not None and (target := named(kwargs["device"])):
-        return mark(run(name, func, args, {**kwargs, "device": "cpu"}, target), target)
+    if "device" in kwargs and (target := take_device(kwargs)):
+        return mark(run(name, func, args, kwargs, target), target)
     tensors = tensors_in((*args, *kwargs.values()) if kwargs else args)
     places = set(map(place_of, tensors))
     if len(places) > 1:
@@ -58,10 +58,10 @@ def _pack(name: str, func: Function, args: Any, kwargs: Any) -> Any:
             "'lengths' argument should be a 1D CPU int64 tensor, "
             f"but got {lengths.dim()}D {place} Long tensor"
         )
-    return _unpack(name, func, args, kwargs)
+    return _keep_sizes_on_cpu(name, func, args, kwargs)
 
 
-def _unpack(name: str, func: Function, args: Any, kwargs: Any) -> Any:
+def _keep_sizes_on_cpu(name: str, func: Function, args: Any, kwargs: Any) -> Any:
     data, sizes = func(*args, **kwargs)
     return mark(data, place_of(args[0])), mark(sizes, CPU)
 
@@ -81,5 +81,5 @@ RULES: dict[str, Function] = {
     "copy_": pass_on,
     "_foreach_copy_": pass_on,
     "_pack_padded_sequence": _pack,
-    "_pad_packed_sequence": _unpack,
+    "_pad_packed_sequence": _keep_sizes_on_cpu,
 }

@@ -10,14 +10,14 @@ import torch
 from ...observing.imports import when_imported
 from . import mode, places
 from .patching import Function, around, wrap
-from .places import CPU, Place, Tensor, mark, place_of, tensors_in
+from .places import CPU, Place, Tensor, first_gpu, mark, place_of, tensors_in
 
 
 def _run(engine: Function, tensors: Any, *args: Any, **kwargs: Any) -> Any:
     """Most gradients are where the loss is."""
-    gpus = [place for place in map(place_of, tensors_in([tensors])) if place is not CPU]
+    place = first_gpu(map(place_of, tensors_in([tensors])))
     before = places.guessed_for_gradients
-    places.guessed_for_gradients = places.gpu(gpus[0].index, True) if gpus else CPU
+    places.guessed_for_gradients = CPU if place is CPU else places.gpu(place.index, True)
     try:
         return engine(tensors, *args, **kwargs)
     finally:

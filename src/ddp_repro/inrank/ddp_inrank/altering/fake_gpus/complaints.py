@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Sequence
 import torch
 
 from .patching import RELEASE
-from .places import CPU, Place, type_name
+from .places import CPU, Place, first_gpu, type_name
 
 INDEXING = frozenset({"index", "index_put", "index_put_", "_index_put_impl_"})
 _EXPECTED = "Expected all tensors to be on the same device, but"
@@ -81,7 +81,7 @@ def _wrapper(op: Any, first: Place) -> str:
 
 
 def of_elementwise(operands: Sequence[Operand]) -> str:
-    common = next(each.place for each in operands if each.place is not CPU)
+    common = first_gpu(each.place for each in operands)
     return _two(common, next(each.place for each in operands if each.place is not common))
 
 

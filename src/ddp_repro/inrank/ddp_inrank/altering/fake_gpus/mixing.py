@@ -14,12 +14,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from . import complaints
 from .complaints import Operand
 from .patching import Function
-from .places import CPU, Place, Tensor, mark, marked_place, place_of, tensors_in
+from .places import CPU, Place, Tensor, first_gpu, mark, marked_place, place_of, tensors_in
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _RNNS = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 _MOVE_THEIR_ARGUMENTS = ("ctc_loss",)
-"""Here such a move is none, so the judge would not see it."""
+"""Natively every tensor is on the CPU already, so the judge would see no move."""
 _MAY_MIX = frozenset({
     "_foreach_copy_", "_sparse_coo_tensor_with_dims_and_tensors", "as_strided_scatter",
     "bernoulli_", "copy", "copy_", "diagonal_scatter", "is_same_size", "resize_as_", "select_scatter",
@@ -35,7 +35,7 @@ def settle(name: str, func: Function, args: Sequence[Any], tensors: Sequence[Any
     """Where the result will be, and the function to call."""
     places = list(map(place_of, tensors))
     known = [place for place in places if not place.is_guess]
-    place = next(each for each in (*known, *places) if each is not CPU)
+    place = first_gpu((*known, *places))
     if len(set(known)) <= 1 or name in _MOVE_THEIR_ARGUMENTS:
         return place, func
     if name in ("__getitem__", "__setitem__"):
@@ -59,13 +59,13 @@ def _check_indices(indexed: Place, indices: Sequence[Any]) -> None:
 
 def _check_rnn(tensors: Sequence[Any], is_packed: bool) -> None:
     """The CPU's kernels are other ones, so the operators would tell nothing."""
-    given, *others = [tensors[0], *tensors[1 + is_packed :]]
-    if place_of(given).is_guess:
+    given = place_of(tensors[0])
+    if given.is_guess:
         return
-    for tensor in others:
-        if (place := place_of(tensor)).index != place_of(given).index and not place.is_guess:
+    for tensor in tensors[1 + is_packed :]:
+        if (place := place_of(tensor)).index != given.index and not place.is_guess:
             kind = "hidden" if tensor.dim() == 3 else "parameter"
-            raise RuntimeError(complaints.of_rnn(kind, place_of(given), place))
+            raise RuntimeError(complaints.of_rnn(kind, given, place))
 
 
 def _judged(func: Function, *args: Any, **kwargs: Any) -> Any:
@@ -89,8 +89,7 @@ class _Judge(TorchDispatchMode):  # type: ignore[misc]
         if op.namespace == "aten" and name not in _MAY_MIX:
             _check(op, [each for each in operands if _counts(name, each, operands[0])])
         result = op(*args, **kwargs)
-        places = [each.place for each in operands]
-        return mark(result, next((each for each in places if each is not CPU), CPU)) if places else result
+        return mark(result, first_gpu(each.place for each in operands)) if operands else result
 
 
 def _operands(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Operand]:

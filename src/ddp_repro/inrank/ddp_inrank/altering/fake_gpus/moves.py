@@ -10,7 +10,7 @@ from . import arithmetic, driver, memory
 from .legacy_types import GpuTensorType
 from .marks import mark_of
 from .patching import Function
-from .places import CPU, Place, Tensor, mark, named, place_of, put, storage_of, type_name
+from .places import CPU, Place, Tensor, mark, named, place_of, put, storage_of, take_device, type_name
 from .questions import parse_to
 
 _FROM_NOTHING = (
@@ -94,13 +94,12 @@ def _type(name: str, func: Function, args: Any, kwargs: Any) -> Any:
 
 def _create(name: str, func: Function, args: Any, kwargs: Any) -> Any:
     model = (args or tuple(kwargs.values()) or [None])[0] if name in _AFTER_A_MODEL else kwargs.get("out")
-    if kwargs.get("device") is not None:
-        target = named(kwargs["device"])
-        if target is None:
-            return func(*args, **kwargs)
-        kwargs["device"] = "cpu"
-    else:
+    if kwargs.get("device") is None:
         target = place_of(model) if isinstance(model, Tensor) else CPU
+    elif given := take_device(kwargs):
+        target = given
+    else:
+        return func(*args, **kwargs)
     is_pinned = kwargs.pop("pin_memory", False)
     result = mark(arithmetic.run(name, func, args, kwargs, target), target)
     memory.count(result, target)
@@ -109,10 +108,7 @@ def _create(name: str, func: Function, args: Any, kwargs: Any) -> Any:
 
 def _convert(name: str, func: Function, args: Any, kwargs: Any) -> Any:
     """These may share the memory of what they are given."""
-    device = kwargs.get("device")
-    target = None if device is None else named(device)
-    if target:
-        kwargs["device"] = "cpu"
+    target = take_device(kwargs)
     result = func(*args, **kwargs)
     given = [each for each in (*args, *kwargs.values()) if isinstance(each, Tensor)]
     mark(result, place_of(given[-1]) if given else CPU)

@@ -44,6 +44,20 @@ def named(device: Any) -> Place | None:
     return CPU if device.type == "cpu" else None
 
 
+def take_device(kwargs: dict[str, Any]) -> Place | None:
+    """The place that the keyword `device` names, if any. The keyword then becomes the CPU."""
+    place = None if kwargs.get("device") is None else named(kwargs["device"])
+    if place is not None:
+        kwargs["device"] = "cpu"
+    return place
+
+
+def first_gpu(places: Iterable[Place]) -> Place:
+    """The CPU if there is none."""
+    gpus = [place for place in places if place is not CPU]
+    return gpus[0] if gpus else CPU
+
+
 def as_device(device: Any) -> Any:
     is_number = not isinstance(device, (str, torch.device)) and hasattr(device, "__index__")
     return torch.device("cuda", device) if is_number else torch.device(device)

@@ -20,7 +20,7 @@ from ...observing.imports import when_imported
 from ...observing.standins import callers
 from . import mode
 from .patching import Function, around, replace, wrap
-from .places import CPU, mark, marked_place, place_of, tensors_in
+from .places import first_gpu, mark, marked_place, place_of, tensors_in
 
 _Words = ctypes.POINTER(ctypes.c_void_p)
 _TP_AS_SEQUENCE, _SQ_ITEM, _SQ_ASS_ITEM = 13, 3, 5
@@ -54,8 +54,8 @@ def _stay_beneath(module: Any) -> None:
 
 def _run_unjudged(function: Function, *args: Any, **kwargs: Any) -> Any:
     """For native code whose own moves cannot be seen, such as TorchScript."""
-    gpus = [place for place in map(place_of, tensors_in((*args, *kwargs.values()))) if place is not CPU]
-    return mark(mode.call_without(function, *args, **kwargs), gpus[0] if gpus else CPU)
+    place = first_gpu(map(place_of, tensors_in((*args, *kwargs.values()))))
+    return mark(mode.call_without(function, *args, **kwargs), place)
 
 
 def _show(function: Function, *args: Any) -> Any:

@@ -11,7 +11,7 @@ from torch.multiprocessing import reductions
 from . import mode
 from .marks import mark_of
 from .patching import Function, around, define
-from .places import CPU, marked_place, named, put
+from .places import CPU, marked_place, named, put, take_device
 
 Storage = torch.UntypedStorage
 _native_device = torch._C.StorageBase.device
@@ -24,11 +24,10 @@ def _device(storage: Any) -> Any:
 
 
 def _new(cls: type, *args: Any, **kwargs: Any) -> Any:
-    place = None if kwargs.get("device") is None else named(kwargs["device"])
-    if place is None:
-        return _native_new(cls, *args, **kwargs)
-    storage = _native_new(cls, *args, **{**kwargs, "device": "cpu"})
-    mark_of(storage).place = place
+    place = take_device(kwargs)
+    storage = _native_new(cls, *args, **kwargs)
+    if place is not None:
+        mark_of(storage).place = place
     return storage
 
 

@@ -7,16 +7,14 @@ from typing import Any
 from ...observing.imports import when_imported
 from . import mode
 from .patching import Function, around, define
-from .places import Tensor, mark, named
+from .places import Tensor, mark, take_device
 
 
 def _make_wrapper(original: Function, cls: type, *args: Any, **kwargs: Any) -> Any:
-    place = None if kwargs.get("device") is None else named(kwargs["device"])
-    if place is None:
-        return original(cls, *args, **kwargs)
-    wrapper = original(cls, *args, **{**kwargs, "device": "cpu"})
+    place = take_device(kwargs)
+    wrapper = original(cls, *args, **kwargs)
     is_where_its_parts_are = hasattr(cls, "__tensor_flatten__")
-    return wrapper if is_where_its_parts_are else mark(wrapper, place)
+    return wrapper if place is None or is_where_its_parts_are else mark(wrapper, place)
 
 
 def _follow_the_mode(module: Any) -> None:
