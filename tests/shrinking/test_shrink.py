@@ -89,6 +89,44 @@ def test_no_program_is_asked_about_twice(project, monkeypatch):
     assert 10 < len(asked) == len(set(asked)) < result.runs
 
 
+def test_a_cut_that_fails_the_cold_start_is_taken_back(project, monkeypatch):
+    body = "import gc, statistics\nprint('starting')\ngc.disable()\nstatistics.median([])"
+    monkeypatch.chdir(project({"job.py": body}))
+    real, lines = Sandbox.run, []
+
+    def run(self, program, texts, timeout, cold=False):
+        """Stands in for a fault that needs one statement only after a cold start."""
+        if cold and "gc.disable" not in texts[program.entry]:
+            texts = {program.entry: ""}
+        return real(self, program, texts, timeout, cold)
+
+    monkeypatch.setattr(Sandbox, "run", run)
+    request = shrinking.Request(name="repro.py", budget=600)
+    result = shrinking.shrink(own_program("job.py", JobOptions()), request, lines.append)
+    assert any("Going back" in line for line in lines)
+    assert "gc.disable()" in result.text
+    assert result.outcome.cause.type.endswith("StatisticsError")
+
+
+def test_a_command_made_with_click_loses_its_arguments(project, shrink):
+    body = """\
+        import statistics
+        import click
+
+        @click.command()
+        @click.option("--count", default=3)
+        def main(count):
+            statistics.median(range(count))
+
+        main()
+        """
+    project({"job.py": body})
+    shrunk = shrink("job.py", "--", "--count", 0)
+    assert shrunk.answer["command"] == "python repro.py"
+    assert "click" not in shrunk.text
+    assert ERROR in shrunk.run().stderr
+
+
 def test_the_same_error_from_another_line_is_another_fault(project, shrink):
     body = """\
         import statistics
@@ -221,11 +259,18 @@ def test_a_flaky_fault_needs_repeat(project, shrink):
     [
         ("pass", [], 1, "passed with no finding, so there is nothing to shrink"),
         ("while True: pass", ["--timeout", 0.5], 1, "only ran out of time"),
+        # To connect a datagram socket sends nothing.
+        (
+            "from socket import *\nsocket(type=SOCK_DGRAM).connect(('192.0.2.1', 9))",
+            [],
+            1,
+            "want of a network",
+        ),
         ("def (", [], 2, "job.py, line 1"),
         ("1 / 0", ["--issue", "job.py"], 2, "job.py exists"),
         ("1 / 0", ["--issue", "nowhere/report.md"], 2, "not a folder that you can write to"),
     ],
-    ids=["passes", "slow", "syntax", "exists", "no-folder"],
+    ids=["passes", "slow", "network", "syntax", "exists", "no-folder"],
 )
 def test_what_cannot_be_shrunk_is_refused_with_the_reason(project, shrink, body, words, code, complaint):
     folder = project({"job.py": body})

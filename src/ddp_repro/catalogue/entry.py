@@ -1,16 +1,55 @@
-"""Writes the two files of a new bug."""
+"""Makes a new bug from a run of its script: the record, and the two files."""
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import msgspec
+from packaging.utils import canonicalize_name
 
-from ..errors import UsageError
-from .record import HEADER, Record
+from ..errors import HarnessError, UsageError
+from ..outcomes.model import Outcome
+from ..outcomes.report import headline
+from .record import HEADER, Case, Launch, Ranges, Record
+from .symptoms import symptom_of
 
 _TEST = "def test_bug(repro, case):\n    repro.check(case)\n"
+_LIKELIEST_AT_FAULT = ("lightning", "pytorch-lightning", "lightning-fabric", "torchmetrics", "torch")
+
+
+def package_at_fault(named: str | None, imported: Collection[str]) -> str:
+    likely = (name for name in _LIKELIEST_AT_FAULT if name in imported)
+    package = canonicalize_name(named or next(likely, "torch"))
+    if package not in imported:
+        raise UsageError(f"the script does not import {package}: name the one at fault with --package")
+    return package
+
+
+def new_record(
+    outcome: Outcome, launch: Launch, package: str, needs: Ranges, title: str, url: str | None
+) -> Record:
+    """It says that every release of the package is affected, until they are measured."""
+    if not (symptom := symptom_of(outcome)):
+        cure = (
+            "Make it assert what should hold, with a message"
+            if outcome.status == "passed"
+            else "Write its record by hand"
+        )
+        raise HarnessError(
+            f"a known bug hangs or raises one error, and this script {headline(outcome)}. {cure}"
+        )
+    record = Record(
+        title=title,
+        url=url,
+        needs=needs,
+        gpus=outcome.fake_gpus,
+        fake_gpus=bool(outcome.fake_gpus),
+        case=(Case({package: ""}, symptom, launch=launch),),
+    )
+    if outcome.status == "hung" and outcome.divergence and outcome.divergence.kind not in record.divergence:
+        return msgspec.structs.replace(record, divergence=(outcome.divergence.kind,))
+    return record
 
 
 def new_files(folder: Path, bug_id: str) -> tuple[Path, Path]:

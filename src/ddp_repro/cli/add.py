@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..errors import HarnessError, UsageError
+from ..errors import UsageError
 from .measure import measure
 from .options import subject_of
 from .output import print_text
@@ -16,8 +16,6 @@ from .run import run
 if TYPE_CHECKING:
     from ..outcomes.model import Outcome
     from ..running.options import JobOptions
-
-_LIKELIEST_AT_FAULT = ("lightning", "pytorch-lightning", "lightning-fabric", "torchmetrics", "torch")
 
 
 @click.command()
@@ -40,12 +38,8 @@ def add(context: click.Context, /, script: Path, bug_id: str, folder: Path, **gi
 
     It runs the script as its `# Run:` line says, writes the record and a test, and measures the releases.
     """
-    import msgspec
-    from packaging.utils import canonicalize_name
-
-    from ..catalogue.entry import new_files, write_entry
-    from ..catalogue.record import Case, Launch, Record, has_record
-    from ..catalogue.symptoms import symptom_of
+    from ..catalogue.entry import new_files, new_record, package_at_fault, write_entry
+    from ..catalogue.record import Launch, has_record
     from ..outcomes.report import headline
 
     new_files(folder, bug_id)
@@ -55,35 +49,12 @@ def add(context: click.Context, /, script: Path, bug_id: str, folder: Path, **gi
         raise UsageError("--title is empty")
     source = script.read_text(encoding="utf-8-sig")
     options, outcome, imported = _tried(script, source)
-    if not (symptom := symptom_of(outcome)):
-        cure = (
-            "Make it assert what should hold, with a message"
-            if outcome.status == "passed"
-            else "Write its record by hand"
-        )
-        raise HarnessError(
-            f"a known bug hangs or raises one error, and this script {headline(outcome)}. {cure}"
-        )
-    likely = (name for name in _LIKELIEST_AT_FAULT if name in imported)
-    package = canonicalize_name(given["package"] or next(likely, "torch"))
-    if package not in imported:
-        raise UsageError(f"the script does not import {package}: name the one at fault with --package")
     launcher, nodes = options.launcher_and_nodes(for_function=False)
     env = {name: str(value) for name, value in (options.env or {}).items()}
     launch = Launch(None if launcher == "script" else launcher, nodes, env, tuple(map(str, options.args)))
-    record = Record(
-        title=given["title"],
-        url=given["url"],
-        needs={
-            **dict.fromkeys(sorted(imported), ""),
-            package: f">={given['first']}" if given["first"] else "",
-        },
-        gpus=options.fake_gpus,
-        fake_gpus=bool(options.fake_gpus),
-        case=(Case({package: ""}, symptom, launch=launch),),
-    )
-    if outcome.status == "hung" and outcome.divergence and outcome.divergence.kind not in record.divergence:
-        record = msgspec.structs.replace(record, divergence=(outcome.divergence.kind,))
+    package = package_at_fault(given["package"], imported)
+    needs = {**dict.fromkeys(sorted(imported), ""), package: f">={given['first']}" if given["first"] else ""}
+    record = new_record(outcome, launch, package, needs, given["title"], given["url"])
     entry, test = write_entry(folder, bug_id, source, record)
     print_text(f"The script {headline(outcome)}\nWrote {entry} and {test}.")
     return context.invoke(

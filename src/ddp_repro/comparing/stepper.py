@@ -133,28 +133,14 @@ class Stepper:
         return None
 
     def _run(self, candidate: Candidate, provision: Provision, cold: bool) -> Step:
-        while True:
-            self.workspace.renew()
-            try:
-                step = self._run_in_copy(
-                    candidate, provision, cold or server_would_miss_the_copy(self.workspace.snapshot)
-                )
-            except UsageError:
-                if not self.workspace.completed():
-                    raise
-            else:
-                if not self.workspace.completed():
-                    return self._unless_caused_by_containment(step)
-            finally:
-                self.workspace.leave()
-
-    def _unless_caused_by_containment(self, step: Step) -> Step:
+        step = self.workspace.in_fresh_copy(lambda: self._run_in_copy(candidate, provision, cold))
         cause = step.outcome.cause if step.outcome else None
         if doubt := self.workspace.doubt_about(cause.message if cause else step.behaviour.words):
             return replace(step, behaviour=untestable(f"it {step.behaviour.words}; {doubt}"))
         return step
 
     def _run_in_copy(self, candidate: Candidate, provision: Provision, cold: bool) -> Step:
+        cold = cold or server_would_miss_the_copy(self.workspace.snapshot)
         following = None if self.question.is_timed else candidate.next_provision
         outcome = execute(
             redirected(self.subject, self.workspace),

@@ -6,11 +6,12 @@ import re
 import tempfile
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
-from ..errors import HarnessError
+from ..errors import HarnessError, UsageError
 from ..launching.namespace import Namespace, Refused, may_mount, open_namespace
 from ..scratch import remove_tree
 from .mounts import Kind, Plan
@@ -18,6 +19,7 @@ from .snapshot import Link, Snapshot, under
 from .written import written_files
 
 NO_NAMESPACE = "DDP_REPRO_NO_NAMESPACE"
+_Result = TypeVar("_Result")
 _ERRORS_OF_MOUNTS = (errno.EXDEV, errno.EROFS, errno.EOVERFLOW, errno.ENOSPC)
 _PATH_START, _PATH_REST = r"""(?<![^\s=:,'"\[<>])""", r"""[^\s:,;'"\]]*"""
 
@@ -39,6 +41,11 @@ class Workspace(ABC):
     @abstractmethod
     def _prefix(self) -> Path:
         """The folder under which the controller finds the job's files."""
+
+    @property
+    def prefix_seen(self) -> str:
+        """What stands before each of the project's paths, as the job sees them."""
+        return ""
 
     @property
     def folder(self) -> Path:
@@ -72,6 +79,21 @@ class Workspace(ABC):
     def doubt_about(self, error: str) -> str | None:
         """Why the job might not have met that error in place."""
         return None
+
+    def in_fresh_copy(self, run: Callable[[], _Result]) -> _Result:
+        """Runs again for as long as the job looks for files that the copy lacked."""
+        while True:
+            self.renew()
+            try:
+                result = run()
+            except UsageError:
+                if not self.completed():
+                    raise
+            else:
+                if not self.completed():
+                    return result
+            finally:
+                self.leave()
 
     def renew(self) -> None:
         try:
@@ -208,6 +230,10 @@ class PlainCopy(Workspace):
     @property
     def _prefix(self) -> Path:
         return self._step
+
+    @property
+    def prefix_seen(self) -> str:
+        return str(self._step)
 
     @property
     def summary(self) -> str:

@@ -63,6 +63,10 @@ class Sandbox:
     def is_sealed(self) -> bool:
         return isinstance(self._project, ContainedCopy)
 
+    def seen_at(self, path: Path) -> Path:
+        """Where a job in the project's folder finds one of its files."""
+        return Path(f"{self._project.prefix_seen}{path}")
+
     def original(self, path: Path) -> bytes:
         if path not in self._originals:
             self._originals[path] = under(self.snapshot.store, path).read_bytes()
@@ -82,15 +86,8 @@ class Sandbox:
         else:
             workspace = self._project
             self._change_project(texts)
-        while True:
-            workspace.renew()
-            try:
-                with source_lines_from(workspace.snapshot, [*paths.values()] if texts else ()):
-                    run = self._run_in(workspace, subject, program, paths, cold)
-                if not workspace.completed():
-                    return run
-            finally:
-                workspace.leave()
+        with source_lines_from(workspace.snapshot, [*paths.values()] if texts else ()):
+            return workspace.in_fresh_copy(lambda: self._run_in(workspace, subject, program, paths, cold))
 
     def _run_in(
         self, workspace: Workspace, subject: Subject, program: Program, paths: dict[Path, Path], cold: bool
@@ -105,10 +102,8 @@ class Sandbox:
         outcome = execute(redirected(subject, workspace), self.provision, placement, servers=servers)
         written = notes.read_text(errors="replace") if notes.is_file() else ""
         told = report(outcome, with_output=False) if cold else ""
-        if workspace.namespace:
-            return Run(outcome, paths, written, told)
-        prefix = str(workspace.folder).removesuffix(str(workspace.snapshot.project.current))
-        seen = {path: under(Path(prefix), place) for path, place in paths.items()}
+        prefix = workspace.prefix_seen
+        seen = {path: Path(f"{prefix}{place}") for path, place in paths.items()}
         return Run(outcome, seen, written.replace(prefix, ""), told)
 
     def _change_project(self, texts: Mapping[Path, str]) -> None:

@@ -37,7 +37,6 @@ class Search:
         self._answered: set[object] = set()
         self._timed_out: set[object] = set()
         """A busy machine may have been the cause, so each of these can be asked about once more."""
-        self._last_status = ""
         self._seconds: float | None = None
         """Of the quickest program so far. A cut that makes a model or a loop much larger is no gain."""
         self._traced: tuple[Program, Trace] | None = None
@@ -46,17 +45,9 @@ class Search:
     def best(self) -> Program:
         return self.accepted[-1]
 
-    def shows(
-        self, program: Program, texts: Mapping[Path, str], timeout: float | None = None, cold: bool = False
-    ) -> Run | None:
-        for _ in range(self._repeat):
-            # Cut-down code may wreck its own record, or ask too much of fake GPUs.
-            with suppress(HarnessError, Unavailable):
-                run = self._sandbox.run(program, texts, timeout or program.options.timeout, cold)
-                self._last_status = run.outcome.status
-                if self.fault.is_in(run.outcome, Lines(program, texts, run.paths)):
-                    return run
-        return None
+    def shows(self, program: Program, texts: Mapping[Path, str], cold: bool = False) -> Run | None:
+        shown, _ = self._ask(program, texts, program.options.timeout, cold)
+        return shown
 
     def accepts(self, candidate: Program) -> bool:
         """If it has the fault, it becomes the best. No question that got an answer is asked again."""
@@ -65,15 +56,18 @@ class Search:
         if candidate.key in self._answered or candidate.is_doomed(self.best):
             return False
         self._check_time()
-        runs = (self.shows(candidate, candidate.texts, self._timeout()) for _ in range(self.proofs))
-        seconds = [run.outcome.seconds for run in iter(lambda: next(runs, None), None)]
-        has_fault = len(seconds) == self.proofs
-        is_open = not has_fault and self._last_status == "timed_out" and candidate.key not in self._timed_out
-        (self._timed_out if is_open else self._answered).add(candidate.key)
-        if has_fault:
-            self.accepted.append(candidate)
-            self._seconds = min(*seconds, self._seconds or math.inf)
-        return has_fault
+        seconds = []
+        for _ in range(self.proofs):
+            shown, timed_out = self._ask(candidate, candidate.texts, self._timeout())
+            if not shown:
+                is_open = timed_out and candidate.key not in self._timed_out
+                (self._timed_out if is_open else self._answered).add(candidate.key)
+                return False
+            seconds.append(shown.outcome.seconds)
+        self._answered.add(candidate.key)
+        self.accepted.append(candidate)
+        self._seconds = min(*seconds, self._seconds or math.inf)
+        return True
 
     def take(self, name: str, candidate: Program) -> bool:
         before = self.best
@@ -124,6 +118,20 @@ class Search:
     def go_back_to(self, program: Program) -> None:
         del self.accepted[self.accepted.index(program) + 1 :]
         self.in_vain.clear()
+
+    def _ask(
+        self, program: Program, texts: Mapping[Path, str], timeout: float | None, cold: bool = False
+    ) -> tuple[Run | None, bool]:
+        """The run that showed the fault, and whether any run before it ran out of time."""
+        timed_out = False
+        for _ in range(self._repeat):
+            # Cut-down code may wreck its own record, or ask too much of fake GPUs.
+            with suppress(HarnessError, Unavailable):
+                run = self._sandbox.run(program, texts, timeout, cold)
+                if self.fault.is_in(run.outcome, Lines(program, texts, run.paths)):
+                    return run, timed_out
+                timed_out = timed_out or run.outcome.status == "timed_out"
+        return None, timed_out
 
     def _timeout(self) -> float | None:
         """A cut may have made a loop endless. A fault that shows only at the deadline keeps the user's."""

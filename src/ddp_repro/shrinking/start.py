@@ -42,9 +42,7 @@ def first_search(
     probed = Probed(_without_torchrun(program))
     trace = probed.trace(sandbox.run(probed.program, probed.program.texts, options.timeout).notes)
     program = _with_modules(program, trace, sandbox)
-    # A run without namespaces sees all files under one prefix.
-    prefix = str(run.paths[entry]).removesuffix(str(entry))
-    paths = {path: Path(f"{prefix}{path}") for path in program.trees}
+    paths = {path: sandbox.seen_at(path) for path in program.trees}
     originals = {path: sandbox.original(path) for path in program.trees}
     fault = fault_in(run.outcome, program, Lines(program, originals, paths), check)
     search = Search(sandbox, replace(program, anchors=fault.anchors), fault, repeat, tell)
