@@ -6,7 +6,7 @@ import sys
 import ddp_inrank
 
 
-def _run_hidden_sitecustomize() -> None:
+def _run_the_jobs_sitecustomize() -> None:
     from importlib.machinery import PathFinder
 
     spec = PathFinder.find_spec("sitecustomize")
@@ -38,4 +38,4 @@ if ddp_inrank.RUN_FOLDER in os.environ:
     hooks.install()
     hooks.start()
     _forget_imports(but_for=_imported_before)
-_run_hidden_sitecustomize()
+_run_the_jobs_sitecustomize()

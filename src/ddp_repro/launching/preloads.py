@@ -85,14 +85,13 @@ class _Reader:
                     self.read_import(module)
         if payload["backend"]:
             self.found.add("torch")
-        body = parse(call.file.read_bytes()).body
-        for node in [each for each in body if getattr(each, "name", None) == call.name][-1:]:
-            if isinstance(node, ast.FunctionDef):
-                place = _Place(call.file, Scope(scope), is_certain=True)
-                for argument in ast.walk(node.args):
-                    if isinstance(argument, ast.arg):
-                        place.scope.bind(argument.arg, None)
-                self._read(node.body, place)
+        definitions = {getattr(node, "name", None): node for node in parse(call.file.read_bytes()).body}
+        if isinstance(function := definitions.get(call.name), ast.FunctionDef):
+            place = _Place(call.file, Scope(scope), is_certain=True)
+            for argument in ast.walk(function.args):
+                if isinstance(argument, ast.arg):
+                    place.scope.bind(argument.arg, None)
+            self._read(function.body, place)
 
     def read_file(self, file: Path, is_certain: bool = True) -> Scope:
         _require(file.suffix not in (".so", ".pyc"))

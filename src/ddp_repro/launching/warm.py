@@ -22,7 +22,7 @@ class WarmStart:
     job: Job
     env: Mapping[str, str] = field(repr=False)
     ahead: dict[str, list[str]]
-    """The libraries that a server imports, their late path, and the variables that the job may change."""
+    """Part of each request: what a server imports, the late path, and the variables that the job may set."""
     target: str
     """How a process that the job starts knows itself for another rank of the same program."""
     next_job: Job | None

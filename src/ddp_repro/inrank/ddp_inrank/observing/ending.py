@@ -9,7 +9,7 @@ from types import FrameType
 
 from .. import EXIT_CODE, IMPORT_ROOT
 from . import native, secrets
-from .events import describe_frames, emit, imported_versions, run_file, text
+from .events import describe_frames, emit, frames_of, imported_versions, run_file, text
 from .standins import Call, Steps, callers, observe
 
 _MESSAGE_LIMIT = 200_000
@@ -122,11 +122,7 @@ def _script_returned() -> bool:
 
 def _describe(error: BaseException, depth: int = 1) -> dict[str, object]:
     secrets.tell(run_file())  # the job may have set some, as load_dotenv does
-    frames = []
-    trace = error.__traceback__
-    while trace:
-        frames.append((trace.tb_frame, trace.tb_lineno))
-        trace = trace.tb_next
+    frames = frames_of(error.__traceback__)
     try:
         message = str(error)
     except Exception:

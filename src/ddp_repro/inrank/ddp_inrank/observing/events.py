@@ -10,7 +10,7 @@ from json import dumps
 from os import close, getpid, write
 from os import open as open_descriptor
 from time import monotonic
-from types import CodeType, FrameType
+from types import CodeType, FrameType, TracebackType
 from typing import Iterable
 
 from .. import EVENTS, IMPORT_ROOT, INTACT, LAUNCH_INDEX, LAYER, PACKAGES, RUN_FOLDER
@@ -74,6 +74,15 @@ def package_modules() -> list[str]:
 def text(value: str) -> str:
     """Escape lone surrogates, which JSON readers refuse."""
     return value.encode(errors="backslashreplace").decode()
+
+
+def frames_of(trace: TracebackType | None) -> list[tuple[FrameType, int]]:
+    """As `traceback.walk_tb`, whose module a job need not have imported."""
+    frames = []
+    while trace:
+        frames.append((trace.tb_frame, trace.tb_lineno))
+        trace = trace.tb_next
+    return frames
 
 
 def describe_frames(frames: Iterable[tuple[FrameType, int | None]]) -> list[dict[str, object]]:

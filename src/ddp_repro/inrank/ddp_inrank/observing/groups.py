@@ -60,6 +60,7 @@ def _observe(c10d: Any) -> None:
 
 
 def _real(backend: str) -> str:
+    """On fake GPUs, gloo does the work of nccl."""
     return "gloo" if FAKE_GPUS in os.environ else backend
 
 

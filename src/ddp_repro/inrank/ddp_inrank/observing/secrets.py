@@ -26,7 +26,7 @@ def _note_variable(call: Call) -> None:
 
 
 def tell(folder: str, command: Any = None, env: Any = None) -> None:
-    """Those in this process's command and environment, or in those that `subprocess.Popen` was given."""
+    """Writes those not yet told to `folder`. The command and the variables default to this process's."""
     with suppress(Exception):
         variables = [(os.fsdecode(name), os.fsdecode(value)) for name, value in (env or os.environ).items()]
         found = {*credentials.in_variables(variables), *credentials.in_command(_words(command))}

@@ -10,7 +10,7 @@ from typing import Any, Callable, Sequence
 
 from . import lightning, loops, signals
 from .channels import Channel
-from .events import describe_frames, text
+from .events import describe_frames, frames_of, text
 from .journal import STEPS, Journal, as_json
 from .standins import callers
 
@@ -81,8 +81,5 @@ def _handled_error() -> dict[str, object] | None:
     error, trace = sys.exc_info()[1:]
     if not isinstance(error, Exception) or isinstance(error, StopIteration) or trace is None:
         return None
-    frames = []
-    while trace:
-        frames.append((trace.tb_frame, trace.tb_lineno))
-        trace = trace.tb_next
-    return {"type": type(error).__name__, "message": "", "stack": describe_frames(frames[-_DEEPEST:])}
+    frames = frames_of(trace)[-_DEEPEST:]
+    return {"type": type(error).__name__, "message": "", "stack": describe_frames(frames)}

@@ -17,8 +17,8 @@ class Call(NamedTuple):
     args: list[Any]
     kwargs: dict[str, Any]
 
-    def given(self, position: int, name: str, default: Any = None) -> Any:
-        return self.args[position] if position < len(self.args) else self.kwargs.get(name, default)
+    def given(self, position: int, name: str) -> Any:
+        return self.args[position] if position < len(self.args) else self.kwargs.get(name)
 
 
 class Result:

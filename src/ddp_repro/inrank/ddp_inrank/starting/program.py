@@ -56,8 +56,7 @@ def run(request: dict[str, Any], printed_by_imports: bytes, preloaded: set[str])
     except SystemExit as request_to_exit:
         code = _exit_code(request_to_exit.code)
     except BaseException as error:
-        code = -signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
-        code = _show(error, code)
+        code = _show(error)
     ending.note_exit_code(code)
     try:
         if not shut_down(preloaded) and code >= 0:
@@ -123,7 +122,7 @@ def _exit_code(code: object) -> int:
     return 1
 
 
-def _show(error: BaseException, code: int) -> int:
+def _show(error: BaseException) -> int:
     """Returns the exit code, which the job's own hook can change."""
     trace = error.__traceback__
     while trace and trace.tb_frame.f_code.co_filename == __file__:
@@ -139,4 +138,4 @@ def _show(error: BaseException, code: int) -> int:
         for title, each in (("Error in sys.excepthook:", failure), ("\nOriginal exception was:", error)):
             print(title, file=sys.stderr)
             traceback.print_exception(type(each), each, each.__traceback__)
-    return code
+    return -signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1

@@ -48,6 +48,7 @@ class Node:
 
     @cached_property
     def _lookout(self) -> staleness.Lookout:
+        """Made on first use, so that the last branch has no descriptor for its ranks to inherit."""
         return staleness.Lookout()
 
     def route_requests(self) -> NoReturn:
