@@ -73,7 +73,7 @@ class _Candidate:
 
     @cached_property
     def fewest_frames(self) -> int:
-        """How many of the innermost a traceback must have. Calls that every job makes do not do."""
+        """How many of the innermost a traceback must have. Collectives alone are not enough."""
         through = self.case.symptom.through or ()
         enough = (n for n in range(_INNERMOST, len(through)) if not _COLLECTIVES.issuperset(through[-n:]))
         return len(through) if self.case.other_causes else next(enough, len(through))
@@ -100,7 +100,7 @@ class _Candidate:
             self.frames_matched = max([self.frames_matched, *matched])
 
     def score(self, waiting: int) -> tuple[int, int] | None:
-        """`waiting` is the number of processes that were seen to wait."""
+        """How strong the kind of match is, and how many frames fit. `waiting` processes were seen to wait."""
         if self.frames_matched:
             return _BY_TRACEBACK, self.frames_matched
         functions = [function for calls in self.waits_seen for function in calls]

@@ -127,7 +127,7 @@ def _compare(watchdog: Watchdog, first: dict[int, Wait]) -> tuple[list[int], lis
             f"with others in {latest}. In one process group, that means that the ranks made different calls."
         )
     for number in sorted({*numbers.values()})[:_MOST_LINES]:
-        calls = {first[rank][2:] for rank in numbers if numbers[rank] == number and first[rank].op}
+        calls = {(wait.op, wait.values) for wait in first.values() if wait.number == number and wait.op}
         if len({op for op, _ in calls}) > 1:
             conclusions.append(
                 f"Collective {number} differs between the ranks: some made a call that others lack."

@@ -22,7 +22,7 @@ def create(environment: Environment, folder: Path) -> None:
         if recipe.read_bytes() == done and not environment.floats and (folder / "bin/python").exists():
             return
         shutil.rmtree(folder)
-    elif folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+    elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} holds something else: name a new folder")
     folder.mkdir(parents=True, exist_ok=True)
     recipe.touch()  # empty until the install is whole

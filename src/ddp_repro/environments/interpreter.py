@@ -129,6 +129,7 @@ def inspect_python(python: str) -> Interpreter:
 
 @functools.cache
 def _inspect(python: str, python_path: str) -> Interpreter:
+    """`python_path` only keys the cache: the child inherits it."""
     with suppress(OSError, ValueError, IndexError):
         described = subprocess.run([python, "-B", "-c", _DESCRIBE], capture_output=True, text=True, input="")
         version, path = json.loads(described.stdout.splitlines()[-1])

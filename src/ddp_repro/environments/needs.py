@@ -38,29 +38,22 @@ class Need(NamedTuple):
 
 def unmet_needs(package: Distribution, interpreter: Interpreter) -> list[Need]:
     """Those of its extras count only for packages that are installed."""
-    versions = interpreter.versions
+    of, versions = f"{package.name} {package.version}", interpreter.versions
     extras = [extra for extra in package.extras if not _FOR_DEVELOPERS.search(extra)]
     needs: dict[str, Need] = {}
     for requirement in package.requirements:
         name = canonicalize_name(requirement.name)
-        if is_met(requirement, versions.get(name)):
+        installed = versions.get(name)
+        if is_met(requirement, installed):
             continue
         optional = not interpreter.applies(requirement)
         if optional and name == "torch":  # only the version that its own tests use, at gigabytes each
             continue
         if optional and not (name in versions and any(interpreter.applies(requirement, e) for e in extras)):
             continue
-        of = f"{package.name} {package.version}"
-        need = Need(
-            of,
-            name,
-            str(requirement.specifier),
-            versions.get(name),
-            _too_new(requirement, versions.get(name)),
-            optional,
-        )
+        too_new = _too_new(requirement, installed) if installed else False
         if name not in needs or not optional:
-            needs[name] = need
+            needs[name] = Need(of, name, str(requirement.specifier), installed, too_new, optional)
     return list(needs.values())
 
 
@@ -68,11 +61,11 @@ def is_met(requirement: Requirement, installed: str | None) -> bool:
     return installed is not None and requirement.specifier.contains(installed, prereleases=True)
 
 
-def _too_new(requirement: Requirement, installed: str | None) -> bool:
-    broken = [bound for bound in requirement.specifier if installed and not bound.contains(installed, True)]
+def _too_new(requirement: Requirement, installed: str) -> bool:
+    broken = [bound for bound in requirement.specifier if not bound.contains(installed, prereleases=True)]
     return bool(broken) and all(
         bound.operator in ("<", "<=", "==")
-        and Version(installed or "0") >= Version(bound.version.removesuffix(".*"))
+        and Version(installed) >= Version(bound.version.removesuffix(".*"))
         for bound in broken
     )
 

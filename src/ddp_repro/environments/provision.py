@@ -34,7 +34,7 @@ class Provision:
 
     @cached_property
     def interpreter(self) -> Interpreter:
-        return self.base.with_ahead([*self.late_path, *self.path])
+        return self.base.with_ahead(self.import_path)
 
     @cached_property
     def needs(self) -> list[Need]:

@@ -36,16 +36,13 @@ class Repro:
     def check(self, case: Trial) -> None:
         """Pass if the run shows what the record says for the versions that it imported."""
         __tracebackhide__ = True
-        if obstacle := self._obstacle(case):
-            add_row(self._request.node, case, Verdict("skipped", obstacle), None)
-            pytest.skip(obstacle)
         try:
             outcome = self._run(case, warm=True if self._setting.compare else None)
-        except pytest.skip.Exception as skipped:  # the fake GPUs could not do something
+        except pytest.skip.Exception as skipped:  # an obstacle, or something that the fake GPUs cannot do
             add_row(self._request.node, case, Verdict("skipped", skipped.msg or ""), None)
             raise
         verdict = self._judge(case, outcome)
-        if self._setting.compare and outcome.ranks and any(rank.warm for rank in outcome.ranks):
+        if self._setting.compare and any(rank.warm for rank in outcome.ranks):
             cold = self._judge(case, self._run(case, warm=False))
             if cold.kind != verdict.kind:
                 verdict = Verdict("unexpected", f"a warm start gives '{verdict}', and a cold one '{cold}'")
@@ -61,8 +58,6 @@ class Repro:
         """Run the script with a launch of the test's own, for variants and properties."""
         __tracebackhide__ = True
         trial = Trial(self.bug, self.bug.case_names[0], workaround=workaround)
-        if obstacle := self._obstacle(trial):
-            pytest.skip(obstacle)
         outcome = self._run(trial, launch=Launch(), **options)
         if wrong := self._wrong_versions(outcome):
             pytest.fail(wrong, pytrace=False)
@@ -83,6 +78,8 @@ class Repro:
         self, trial: Trial, warm: bool | None = None, launch: Launch | None = None, **options: Any
     ) -> Outcome:
         __tracebackhide__ = True
+        if obstacle := self._obstacle(trial):
+            pytest.skip(obstacle)
         scratch = self._request.getfixturevalue("tmp_path_factory").mktemp(self.bug.id)
         given = JobOptions.from_keywords({**options, "python": self._setting.python, "cwd": scratch})
         return runner_of(self._request.config).execute(known_bug(trial, given, launch), warm)

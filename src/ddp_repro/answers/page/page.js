@@ -18,7 +18,7 @@ const CHANGE_NAMES = {
   remaining: "In both",
 };
 
-// Children that are strings become text, never markup.
+// Children may be nested in lists, and false ones are left out. Strings become text, never markup.
 function make(tag, attributes, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
@@ -55,12 +55,14 @@ function chooser(label, chosen, options, addressFor) {
 }
 
 // A link may name a release that was never measured. It is then shown as such, not swapped for another.
-const including = (options, ...chosen) => [...new Set([...chosen.filter((each) => each && !options.includes(each)), ...options])];
+const including = (options, chosen) => (chosen && !options.includes(chosen) ? [chosen, ...options] : options);
 const packageOf = (settings) => (Object.hasOwn(releases, settings.package) ? settings.package : Object.keys(releases)[0]);
 const rowsOf = (bug, name) => bug.rows.filter((row) => row.package === name);
 const bugsOf = (name) => bugs.filter((bug) => rowsOf(bug, name).length);
 const runsOf = (row, release) => (Object.hasOwn(row.runs, release) ? row.runs[release] : []);
+const wordsOf = (row, release) => RESULTS[resultOf(row, release)][1];
 const stateOf = (row, release) => RESULTS[resultOf(row, release)][2];
+const rangesOf = (bug) => [...new Set(bug.cases.map((each) => each.affects))];
 const caseLabel = (bug, row) => (bug.rows.some((other) => other.case !== row.case) ? `case ${row.case}` : "");
 
 function resultOf(row, release) {
@@ -80,8 +82,8 @@ function mark(bug, row, release, text = "") {
   const result = resultOf(row, release);
   const [sign, words] = RESULTS[result];
   const name = `${row.package} ${release}: ${words}`;
-  const attributes = { class: `mark ${result}`, title: name, "aria-label": name, tabindex: -1 };
-  return make("a", { ...attributes, href: evidenceAddress(bug, row, release) }, `${sign} ${text}`.trim());
+  const href = evidenceAddress(bug, row, release);
+  return make("a", { class: `mark ${result}`, title: name, "aria-label": name, tabindex: -1, href }, `${sign} ${text}`.trim());
 }
 
 // All the marks of a group are one Tab stop, and the arrow keys move among them.
@@ -108,13 +110,12 @@ function withArrowKeys(group, perLine) {
 }
 
 function legend() {
-  const entries = Object.entries(RESULTS).map(([result, [sign, words]]) => [make("b", { class: result }, sign), ` ${words}`]);
-  return make("p", { class: "legend" }, entries.map((entry) => make("span", {}, entry)));
+  const entry = ([result, [sign, words]]) => make("span", {}, make("b", { class: result }, sign), ` ${words}`);
+  return make("p", { class: "legend" }, Object.entries(RESULTS).map(entry));
 }
 
 function item(bug, ...lines) {
-  const details = lines.flat().filter(Boolean);
-  return make("li", { "data-bug": bug.id }, link(`#${bug.id}`, bug.title), tags(bug), details);
+  return make("li", { "data-bug": bug.id }, link(`#${bug.id}`, bug.title), tags(bug), lines);
 }
 
 function section(name, title, items, note) {
@@ -138,12 +139,12 @@ function changeIn(row, from, to) {
 }
 
 function changedItem(bug, name, change, from, to) {
-  const side = (row, release) => link(evidenceAddress(bug, row, release), `${release}: ${RESULTS[resultOf(row, release)][1]}`);
+  const side = (row, release) => link(evidenceAddress(bug, row, release), `${release}: ${wordsOf(row, release)}`);
   const lines = rowsOf(bug, name)
     .filter((row) => changeIn(row, from, to))
     .map((row) => paragraph(caseLabel(bug, row) && `${caseLabel(bug, row)}, `, side(row, from), " → ", side(row, to)));
-  const conditions = new Set(bug.cases.map((each) => each.affects).filter((range) => range.includes(" with ")));
-  const condition = conditions.size > 0 && paragraph(`Only for ${[...conditions].join("; ")}.`);
+  const conditions = rangesOf(bug).filter((range) => range.includes(" with "));
+  const condition = conditions.length > 0 && paragraph(`Only for ${conditions.join("; ")}.`);
   return item(bug, lines, condition, change === "introduced" && workaround(bug));
 }
 
@@ -215,8 +216,7 @@ function onRelease(found, name, release) {
 }
 
 function listedItem(bug) {
-  const ranges = new Set(bug.cases.map((each) => each.affects));
-  return item(bug, paragraph(bug.cases[0].symptom), make("p", { class: "faint" }, `Affects ${[...ranges].join("; ")}`));
+  return item(bug, paragraph(bug.cases[0].symptom), make("p", { class: "faint" }, `Affects ${rangesOf(bug).join("; ")}`));
 }
 
 function bugsView(settings) {
@@ -271,7 +271,7 @@ function evidence(bug, row, release) {
   ]);
   const result = resultOf(row, release);
   return make("div", { class: "evidence" },
-    make("h3", {}, `${row.package} ${release}: ${RESULTS[result][1]}`),
+    make("h3", {}, `${row.package} ${release}: ${wordsOf(row, release)}`),
     result === "refused" && paragraph("The script takes that refusal as the right behaviour."),
     result === "unmeasured" && paragraph("This release was not run, so it may have the bug.", bug.needs && ` The script needs ${bug.needs}.`),
     runs);
@@ -317,9 +317,9 @@ function bugView(bug, settings) {
 
 function contentOf(name, settings) {
   const aboutView = () => document.getElementById("about-text").content.cloneNode(true);
-  const view = new Map(Object.entries({ compare: compareView, bugs: bugsView, grid: gridView, about: aboutView })).get(name);
+  const views = { compare: compareView, bugs: bugsView, grid: gridView, about: aboutView };
+  if (Object.hasOwn(views, name)) return views[name](settings);
   const bug = bugs.find((each) => each.id === name);
-  if (view) return view(settings);
   return bug ? bugView(bug, settings) : [heading("No such bug"), paragraph(link("#bugs", "See all bugs"))];
 }
 
