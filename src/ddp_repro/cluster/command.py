@@ -62,7 +62,8 @@ def watch(command: Sequence[str], shared: Path, end_hung: float | None, audit: b
 def _start(command: Sequence[str], folder: Path, audit: bool) -> subprocess.Popen[bytes]:
     path = os.pathsep.join(filter(None, [IMPORT_ROOT, os.environ.get("PYTHONPATH")]))
     env = {**os.environ, **observer_variables(folder, 0, {}), WATCHED: "1", "PYTHONPATH": path}
-    env.update({AUDIT: "1"} if audit else {})
+    if audit:
+        env[AUDIT] = "1"
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
 

@@ -30,7 +30,7 @@ _END = _Token(0, -1)
 
 
 def first_clash(one: Channel, other: Channel, runs_ahead: bool) -> int | None:
-    """If the ranks went on in step after it, it did no harm; unless they `runs_ahead`, as on nccl."""
+    """If the ranks went on in step after it, it did no harm; unless a rank `runs_ahead`, as on nccl."""
     start, end = max(one.first, other.first), min(one.end, other.end)
     if start >= end or _part(one.form, one, start, end) == _part(other.form, other, start, end):
         return None

@@ -9,8 +9,9 @@ from ..outcomes.blame import LEFT_EARLY, follows_from_a_collective
 from ..outcomes.model import Call, Cause, Divergence, Outcome, Rank, Stack
 from ..outcomes.phrases import count_of
 from .model import History, Made
-from .parting import Parting, chokes_on, find_parting, has_gone
-from .reasons import Party, Reason, find_reason
+from .parties import Party, Reason
+from .parting import Parting, chokes_on, find_parting
+from .reasons import find_reason
 
 LATE = "Late"
 SHORTEST_WAIT = 2.0
@@ -26,13 +27,13 @@ def with_divergence(outcome: Outcome, histories: Mapping[int, History], spread: 
     parties = _parties(parting, ranks, histories)
     one, other = (next(p for p in parties if rank in p.ranks) for rank in (parting.one, parting.other))
     waiting, absent = ranks[parting.one], ranks[parting.other]
-    is_over = outcome.status == "hung" or (other.call is None and (has_gone(absent) or _failed_first(absent)))
+    is_over = outcome.status == "hung" or (other.call is None and (absent.has_gone or _failed_first(absent)))
     # Unlike a clash, a circle of waits may only seem so where the histories were read at different times.
     is_clash = one.call and other.call and one.call.channel.name == other.call.channel.name
     has_waited = (waiting.since_collective or 0.0) >= SHORTEST_WAIT + spread or _gave_up(waiting)
     if not (is_over or has_waited or is_clash):
         return outcome
-    if other.call is None and not has_gone(absent):
+    if other.call is None and not absent.has_gone:
         reason = _failed(other) if _failed_first(absent) else _late(one, other, waiting, outcome)
     else:
         reason = find_reason(one, other, parting.is_extra)
@@ -46,7 +47,7 @@ def with_divergence(outcome: Outcome, histories: Mapping[int, History], spread: 
 def _parties(parting: Parting, ranks: Mapping[int, Rank], histories: Mapping[int, History]) -> list[Party]:
     alike: dict[object, list[int]] = defaultdict(list)
     for rank, call in sorted(parting.calls.items()):
-        did = call and (call.site.key, call.channel.form[call.index], call.channel.name)
+        did = call and (call.site.key, call.form, call.channel.name)
         alike[did or _place(ranks[rank])].append(rank)
     parties = []
     for numbers in alike.values():
@@ -134,7 +135,7 @@ def _call(party: Party) -> Call:
     if party.call is None:
         return Call(ranks=tuple(party.ranks), op=None, stack=party.place)
     made = _telling(party.call)
-    channel, site, root = made.channel, made.site, made.channel.root[made.index]
+    channel, site, root = made.channel, made.site, made.root
     shapes = channel.shapes[made.index].split(";")[:-1]
     return Call(
         ranks=tuple(party.ranks),

@@ -93,6 +93,11 @@ class Made(Struct, frozen=True):
         return self.position - self.channel.first
 
     @property
+    def previous(self) -> "Made | None":
+        """On the same channel, if it is still known."""
+        return Made(self.history, self.channel, self.position - 1) if self.index else None
+
+    @property
     def site(self) -> Site:
         return self.channel.sites[self.channel.site[self.index]]
 
@@ -108,6 +113,18 @@ class Made(Struct, frozen=True):
     @property
     def is_sync_dist(self) -> bool:
         return bool(self.site.metric) and not any(frame.function == "_sync_dist" for frame in self.stack)
+
+    @property
+    def form(self) -> int:
+        return self.channel.form[self.index]
+
+    @property
+    def root(self) -> int:
+        return self.channel.root[self.index]
+
+    @property
+    def number(self) -> int:
+        return self.channel.number[self.index]
 
     @property
     def step(self) -> int:

@@ -43,10 +43,6 @@ def find_parting(ranks: Mapping[int, Rank], histories: Mapping[int, History]) ->
     return min(clashes, key=_age, default=None) or _unanswered(channels, ranks)
 
 
-def has_gone(rank: Rank) -> bool:
-    return rank.status == "passed" or rank.left is not None
-
-
 def chokes_on(error: Error | None, call: Stack) -> bool:
     """A library may fail on what it received, within the very line that made the call."""
     line = asking_line(call)
@@ -92,7 +88,7 @@ def _traced_back(channel: _Seen, one: int, others: Sequence[int], clash: int) ->
 
 def _age(parting: Parting) -> tuple[int, int]:
     call = parting.calls[parting.one]
-    return (call.step, _number(call)) if call else (0, 0)
+    return (call.step, call.number) if call else (0, 0)
 
 
 def _unanswered(channels: Sequence[_Seen], ranks: Mapping[int, Rank]) -> Parting | None:
@@ -106,7 +102,7 @@ def _unanswered(channels: Sequence[_Seen], ranks: Mapping[int, Rank]) -> Parting
                     waits[rank].append((call, channel))
     if not waits:
         return None
-    oldest = {rank: min(each, key=lambda wait: _number(wait[0])) for rank, each in waits.items()}
+    oldest = {rank: min(each, key=lambda wait: wait[0].number) for rank, each in waits.items()}
     # Usually all wait in one place, which is then looked at once.
     places = {id(channel): (rank, call, channel) for rank, (call, channel) in sorted(oldest.items())[::-1]}
     ends = []
@@ -116,9 +112,9 @@ def _unanswered(channels: Sequence[_Seen], ranks: Mapping[int, Rank]) -> Parting
             # One that only followed another's failure is the last to be blamed.
             ends.append((min((ranks[other].echo, other) for other in idle), rank, call, channel, idle))
     if not ends:
-        return _circle({rank: call for rank, (call, _) in oldest.items()}, oldest)
+        return _circle(oldest)
     (_, other), rank, call, channel, idle = min(ends, key=lambda end: end[:2])
-    never_comes = has_gone(ranks[other]) or ranks[other].status == "hung"
+    never_comes = ranks[other].has_gone or ranks[other].status == "hung"
     if last := channel.at(call.position - 1).get(other):
         never_comes |= chokes_on(ranks[other].error, last.asked_at)
     if never_comes and (traced := _traced_back(channel, rank, [other], call.position)).is_extra:
@@ -127,20 +123,16 @@ def _unanswered(channels: Sequence[_Seen], ranks: Mapping[int, Rank]) -> Parting
     return Parting(calls, rank, other)
 
 
-def _circle(calls: Mapping[int, Made], waits: Mapping[int, tuple[Made, _Seen]]) -> Parting:
+def _circle(waits: Mapping[int, tuple[Made, _Seen]]) -> Parting:
     def awaited(rank: int) -> int:
         call, channel = waits[rank]
         return next(other for other, part in channel.parts.items() if part.end == call.position)
 
-    rank, passed = min(calls), set()
+    rank, passed = min(waits), set()
     while rank not in passed:
         passed.add(rank)
         rank = awaited(rank)
-    return Parting(calls, rank, awaited(rank))
-
-
-def _number(call: Made) -> int:
-    return call.channel.number[call.index]
+    return Parting({each: call for each, (call, _) in waits.items()}, rank, awaited(rank))
 
 
 def _may_wait(rank: Rank, call: Made) -> bool:

@@ -25,7 +25,8 @@ def own_frames(stack: Stack) -> Stack:
 
 def apart(stack: Stack, other: Stack) -> Stack:
     """The project's frames of `stack`, from where it leaves `other`."""
-    mine, pairs = own_frames(stack), zip(own_frames(stack), own_frames(other), strict=False)
+    mine = own_frames(stack)
+    pairs = zip(mine, own_frames(other), strict=False)
     return mine[len(list(takewhile(lambda pair: _line(pair[0]) == _line(pair[1]), pairs))) :]
 
 
@@ -77,10 +78,12 @@ def comes_before(stack: Stack, other: Stack) -> bool:
     mine, theirs = apart(stack, other), apart(other, stack)
     if not _is_above(mine, theirs):
         return False
-    shared = [block for block in _blocks_around(mine[0]) if _holds(block, theirs[0].line)]
+    blocks = _blocks_around(mine[0])
+    if not blocks:  # the source cannot be read here
+        return False
+    shared = [block for block in blocks if _holds(block, theirs[0].line)]
     in_branches = bool(shared) and isinstance(shared[-1], ast.If) and _splits(shared[-1], mine[0], theirs[0])
-    is_readable = bool(_blocks_around(mine[0]))
-    return is_readable and not in_branches and not any(isinstance(block, _LOOPS) for block in shared)
+    return not in_branches and not any(isinstance(block, _LOOPS) for block in shared)
 
 
 def are_alternatives(stack: Stack, other: Stack) -> bool:
@@ -89,30 +92,22 @@ def are_alternatives(stack: Stack, other: Stack) -> bool:
     if not (mine and theirs):
         return False
     first, second = sorted((mine[0], theirs[0]), key=lambda frame: frame.line)
-    branchings = (block for block in _blocks_around(first) if isinstance(block, ast.If))
-    in_branches = any(_holds(each, second.line) and _splits(each, first, second) for each in branchings)
-    return (
-        in_branches
-        or bool(conditions(stack, other) and conditions(other, stack))
-        or _jumps_over(first, second)
+    is_either_or = any(
+        _splits(each, first, second) if _holds(each, second.line) else _ends_in_a_jump(each)
+        for each in _ifs_around(first)
     )
-
-
-def _jumps_over(first: Frame, second: Frame) -> bool:
-    branchings = (block for block in _blocks_around(first) if isinstance(block, ast.If))
-    return any(
-        isinstance(each.body[-1], ast.Return | ast.Continue) and not _holds(each, second.line)
-        for each in branchings
-    )
+    return is_either_or or bool(conditions(stack, other) and conditions(other, stack))
 
 
 def likeliest(jumps: list[Frame]) -> list[Frame]:
     """Those that depend on the rank, if any does."""
-    return [jump for jump in jumps if any(map(_is_about_the_rank, _tests_around(jump)))] or jumps
+    return list(filter(_depends_on_the_rank, jumps)) or jumps
 
 
-def _tests_around(frame: Frame) -> list[str]:
-    return [ast.unparse(block.test) for block in _blocks_around(frame) if isinstance(block, ast.If)][-1:]
+def _depends_on_the_rank(jump: Frame) -> bool:
+    """Only the innermost `if` counts."""
+    branchings = _ifs_around(jump)
+    return bool(branchings) and _is_about_the_rank(ast.unparse(branchings[-1].test))
 
 
 def _is_about_the_rank(test: str) -> bool:
@@ -129,6 +124,10 @@ def _splits(branching: ast.If, first: Frame, second: Frame) -> bool:
     return first.line <= (branching.body[-1].end_lineno or 0) < second.line
 
 
+def _ends_in_a_jump(branching: ast.If) -> bool:
+    return isinstance(branching.body[-1], ast.Return | ast.Continue)
+
+
 def _conditions_in(stack: Stack) -> Iterator[tuple[Frame, str]]:
     """Innermost first: each `if` around a frame's line, and each earlier one that jumps past it."""
     for frame in reversed(own_frames(stack)):
@@ -136,9 +135,7 @@ def _conditions_in(stack: Stack) -> Iterator[tuple[Frame, str]]:
             earlier = (
                 each
                 for each in ast.iter_child_nodes(block)
-                if isinstance(each, ast.If)
-                and (each.end_lineno or 0) < frame.line
-                and isinstance(each.body[-1], ast.Return | ast.Continue)
+                if isinstance(each, ast.If) and (each.end_lineno or 0) < frame.line and _ends_in_a_jump(each)
             )
             for each in (*earlier, block):
                 if isinstance(each, ast.If | ast.IfExp) and not _is_main_guard(each):
@@ -147,6 +144,10 @@ def _conditions_in(stack: Stack) -> Iterator[tuple[Frame, str]]:
 
 def _is_main_guard(branching: ast.If | ast.IfExp) -> bool:
     return "__name__" in ast.unparse(branching.test)
+
+
+def _ifs_around(frame: Frame) -> list[ast.If]:
+    return [block for block in _blocks_around(frame) if isinstance(block, ast.If)]
 
 
 def _blocks_around(frame: Frame) -> list[ast.stmt | ast.expr]:

@@ -62,15 +62,20 @@ def find_cause(ranks: Sequence[Rank], launchers: Sequence[Rank], gave_up: bool) 
     failed.sort(
         key=lambda each: (each[1].echo, _only_waited(each[2]), each[0] is None, each[1].seconds or 0.0)
     )
-    first = next((Cause(number, e.type, e.message, e.stack) for number, _, e in failed), None)
-    if not (failed or gave_up) or (failed and not (failed[0][1].echo or _only_waited(failed[0][2]))):
-        return first
-    held = (
-        Cause(number, e.type, e.message, e.stack)
-        for number, r in numbered
-        if (e := r.held_up) and not is_echo(e)
-    )
+    first = None
+    if failed:
+        number, rank, error = failed[0]
+        first = _cause(number, error)
+        if not (rank.echo or _only_waited(error)):
+            return first
+    elif not gave_up:
+        return None
+    held = (_cause(number, r.held_up) for number, r in numbered if r.held_up and not is_echo(r.held_up))
     return next(held, None) or _left_early(ranks) or first
+
+
+def _cause(rank: int | None, error: Error) -> Cause:
+    return Cause(rank, error.type, error.message, error.stack)
 
 
 def _left_early(ranks: Sequence[Rank]) -> Cause | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from ..inrank.ddp_inrank import NOT_FAKED
+from .blame import chain_of
 from .model import Cause, Error, Outcome
 from .stacks import users_frame
 
@@ -89,5 +90,4 @@ def _errors(outcome: Outcome) -> Iterator[Error | Cause]:
         for process in (*outcome.ranks, *outcome.launchers):
             error = process.error or process.held_up
             if error and error.message == outcome.cause.message:
-                while error := error.after:
-                    yield error
+                yield from chain_of(error.after)

@@ -111,6 +111,11 @@ class Rank(Struct, frozen=True, kw_only=True):
     pickled_value: bytes | None = None
 
     @property
+    def has_gone(self) -> bool:
+        """Without an error, so that it will make no further call."""
+        return self.status == "passed" or self.left is not None
+
+    @property
     def value(self) -> Any:
         """What the function returned on this rank."""
         return None if self.pickled_value is None else pickle.loads(self.pickled_value)

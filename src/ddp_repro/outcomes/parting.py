@@ -66,7 +66,7 @@ def _made(call: Call, has_groups: bool) -> str:
 
 
 def _absent(call: Call, rank: Rank) -> str:
-    if rank.status == "passed" or rank.left:
+    if rank.has_gone:
         return "no such call before the end"
     if rank.workers:
         return f"no call; the DataLoader waits for a worker, which is in {_doing(call)}"
@@ -91,9 +91,8 @@ def _counts(ranks: Sequence[Rank]) -> Iterator[str]:
     for rank in ranks:
         alike.setdefault((rank.steps, rank.batches, rank.collectives), []).append(rank.rank)
     has_steps, has_batches = (any(counts[place] for counts in alike) for place in (0, 1))
-    for (steps, batches, collectives), numbers in sorted(alike.items(), key=lambda each: len(each[1]))[
-        :_MOST_COUNTS
-    ]:
+    rarest_first = sorted(alike.items(), key=lambda each: len(each[1]))
+    for (steps, batches, collectives), numbers in rarest_first[:_MOST_COUNTS]:
         counts = [
             *([count_of(steps, "step")] if has_steps else []),
             *([count_of(batches, "batch", "batches")] if has_batches else []),

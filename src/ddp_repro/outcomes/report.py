@@ -116,14 +116,14 @@ def _fold(ranks: Sequence[Rank], outcome: Outcome) -> list[list[Rank]]:
 
 
 def _groups(ranks: Sequence[Rank], outcome: Outcome, prefix: str) -> Iterator[str]:
-    groups, named = _fold(ranks, outcome), _GROUPS_IN_FULL + _GROUPS_IN_A_LINE
+    groups = _fold(ranks, outcome)
     yield from (_group(group, outcome, prefix) for group in groups[:_GROUPS_IN_FULL])
     # The largest of the rest tell most about the job.
     rest = sorted(groups[_GROUPS_IN_FULL:], key=len, reverse=True)
     lines = [_group(group, outcome, prefix).partition("\n")[0] for group in rest[:_GROUPS_IN_A_LINE]]
-    if len(groups) > named:
-        others = name_ranks(rank.rank for group in rest[_GROUPS_IN_A_LINE:] for rank in group)
-        lines.append(f"{prefix}{others}: in {len(groups) - named} other places, which --json gives")
+    if left_out := rest[_GROUPS_IN_A_LINE:]:
+        others = name_ranks(rank.rank for group in left_out for rank in group)
+        lines.append(f"{prefix}{others}: in {len(left_out)} other places, which --json gives")
     yield "\n".join(lines)
 
 

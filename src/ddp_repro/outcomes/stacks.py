@@ -64,6 +64,10 @@ def is_in_collective(stack: Stack) -> bool:
     return any(frame.file.endswith(_C10D) for frame in stack)
 
 
+def is_in_library_call(stack: Stack, function: str) -> bool:
+    return any(frame.function == function and frame.is_installed for frame in stack)
+
+
 def is_in_signal_handler(stack: Stack) -> bool:
     """One of Lightning's. The user's own shows as any other function of theirs."""
     return any(_is(frame, _HANDLES_SIGNAL) for frame in stack)

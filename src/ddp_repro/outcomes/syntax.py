@@ -6,7 +6,7 @@ from functools import lru_cache
 
 
 def nodes_of(file: str) -> list[ast.AST]:
-    """Each before those inside it. None if the file cannot be read here."""
+    """Each before those inside it. Empty if the file cannot be read here."""
     linecache.checkcache(file)
     return _nodes("".join(linecache.getlines(file)))
 

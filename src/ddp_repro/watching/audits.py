@@ -69,7 +69,8 @@ class _Reading:
                 current = self._passes[number]
                 current.ids += [each % _LARGEST_ID for each in line.get("ids", ())]
                 current.contents += line["contents"]
-                current.makers += [line["worker"]] * len(line["contents"]) if "worker" in line else []
+                if "worker" in line:
+                    current.makers += [line["worker"]] * len(line["contents"])
             case "batch":
                 self._passes[number].noted.append(_as(Batch, line))
             case "draws" if line["seed"] in self._by_seed:

@@ -139,8 +139,8 @@ class _Telling(NamedTuple):
         if error is None:
             return False
         when = process.error_at if process.raised or process.swallowed else process.ended_at
-        told_to_end = failures.was_ended_by_launcher(process) and process.signalled is not None
-        if told_to_end and process.signalled and process.signalled.first_at <= (when or self.ending.time):
+        signalled = process.signalled if failures.was_ended_by_launcher(process) else None
+        if signalled and signalled.first_at <= (when or self.ending.time):
             return True
         # A shell, or a parent that checks exit codes, only passes its child's failure on.
         passes_on = not process.is_python or (not process.is_rank and error.type == "SystemExit")
@@ -171,8 +171,9 @@ def _with_restart(
     mine = [process for process in shown if numbers[process] == rank.rank]
     for process in restarted:
         error = failures.error_of(process)
-        is_own = error and not is_echo(error) and not failures.was_ended_by_launcher(process)
-        if error and is_own and failures.was_restarted(process, mine):
+        if error is None or is_echo(error) or failures.was_ended_by_launcher(process):
+            continue
+        if failures.was_restarted(process, mine):
             note = f"restarted after {first_line(error.type, error.message)}"
             return replace(rank, note="; ".join(filter(None, [rank.note, note])))
     return rank

@@ -79,7 +79,7 @@ class Detector:
         queue = sorted(processes.lineage(tree), key=lambda pid: not processes.is_rank(pid))
         found: dict[int, Role] = {}
         for pid in queue:
-            if (rank := processes.proxies.get(pid)) in tree and rank:
+            if (rank := processes.proxies.get(pid)) and rank in tree:
                 queue += {rank}.difference(queue)
             elif tree[pid].name not in _PASSIVE_PROGRAMS:
                 process = processes.get(pid) or Process(pid)

@@ -24,6 +24,7 @@ from .process import Progress
 from .processes import Processes
 
 _HEAD = struct.Struct(f"<{journal.OF_ENTRIES}q")
+_NUMBER, _TIME, _POSITION, _SITE = range(4)  # the first fields of a `journal.RECORD`
 _CALLS_UNDER_WAY = 64
 """A record is written before it is counted, and by any thread."""
 # Ranks of one job reach the same line through different ones of these.
@@ -73,7 +74,7 @@ def read_histories(folder: Path, ranks: Sequence[Rank], until: float, secrets: S
                 records = journal.RECORD.iter_unpack(
                     content[journal.COUNTERS_BYTES :][: used * journal.RECORD.size]
                 )
-                whole = sorted(record for record in records if record[0] and record[0] == record[-1])
+                whole = sorted(each for each in records if each[_NUMBER] and each[_NUMBER] == each[-1])
                 histories[rank.rank] = _Reading(entries, counters, secrets).history(whole, until)
     return histories
 
@@ -90,7 +91,7 @@ class _Reading:
     def history(self, records: Sequence[tuple[Any, ...]], until: float) -> History:
         by_channel = defaultdict(list)
         for record in records:
-            by_channel[self._entries[record[3]].name].append(record)
+            by_channel[self._entries[record[_SITE]].name].append(record)
         channels = {
             entry.name: self._channel(entry, by_channel[entry.name], until) for entry in self._all("channel")
         }
@@ -103,13 +104,14 @@ class _Reading:
     def _channel(self, channel: _Entry, records: list[tuple[Any, ...]], until: float) -> Channel:
         entries = [entry for entry in self._all("site") if entry.name == channel.name]
         totals = {entry.number: self._counts[entry.number] for entry in entries}
-        records.sort(key=lambda record: record[2])
-        end = records[-1][2] + 1 if records else sum(totals.values())
-        while records and records[-1][1] > until:
-            end, totals[records[-1][3]] = records[-1][2], totals[records[-1][3]] - 1
-            records.pop()
+        records.sort(key=lambda record: record[_POSITION])
+        end = records[-1][_POSITION] + 1 if records else sum(totals.values())
+        while records and records[-1][_TIME] > until:
+            too_late = records.pop()
+            end = too_late[_POSITION]
+            totals[too_late[_SITE]] -= 1
         # A rank that goes on while it is read overwrites the oldest.
-        records = [record for left, record in enumerate(records, -len(records)) if record[2] == end + left]
+        records = [each for at, each in enumerate(records, end - len(records)) if each[_POSITION] == at]
         numbers, _, _, sites, steps, loaders, batches, sizes, roots, shapes, _ = (
             [record[column] for record in records] for column in range(11)
         )

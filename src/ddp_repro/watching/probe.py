@@ -29,7 +29,8 @@ class State(NamedTuple):
         return self.letter in "ZX" and self.threads <= 1
 
 
-def state_of(pid: int, task: str = "") -> State | None:
+def state_of(pid: int, thread: int | None = None) -> State | None:
+    task = "" if thread is None else f"/task/{thread}"
     try:
         with open(f"/proc/{pid}{task}/stat", "rb", buffering=0) as file:
             head, _, tail = file.read(2048).rpartition(b")")
@@ -59,7 +60,7 @@ def activity_of(pids: Iterable[int]) -> dict[int, Activity]:
     threads = {}
     for pid in pids:
         for thread in thread_ids(pid):
-            state = state_of(pid, f"/task/{thread}")
+            state = state_of(pid, thread)
             with suppress(OSError), open(f"/proc/{pid}/task/{thread}/schedstat", "rb", buffering=0) as file:
                 nanoseconds, _, runs = map(int, file.read(256).split())
                 if state and runs:

@@ -43,6 +43,7 @@ class Processes:
         return [child for child in children if child.task and child.task.function == "_worker_loop"]
 
     def running_ranks(self) -> list[Process]:
+        """With the roots, whether or not they are ranks."""
         return [process for process in self if process.ended_at is None]
 
     def running(self) -> list[Process]:
@@ -71,7 +72,7 @@ class Processes:
         process.warm = warm
         if proxy:
             self.proxies[proxy] = pid
-            if (stand_in := self._by_pid.pop(proxy, None)) in self._counted and stand_in:
+            if (stand_in := self._by_pid.pop(proxy, None)) and stand_in in self._counted:
                 del self._counted[stand_in]
                 process.launch, process.parent = stand_in.launch, stand_in.parent
                 process.given_rank, process.local_rank = stand_in.given_rank, stand_in.local_rank

@@ -51,10 +51,9 @@ def helper_role(thread: Thread) -> Role | None:
     if not thread.stack and (thread.name == _MEMORY_TRIMMER or cuda.kind_by_name(thread.name) == "driver"):
         return Role.IDLE
     for frame, callee in zip_longest(thread.stack, thread.stack[1:]):
+        called = callee and callee.function
         for (file, function, calling), role in _HELPERS.items():
-            if (frame.function, callee and callee.function) == (function, calling) and frame.file.endswith(
-                file
-            ):
+            if frame.function == function and called == calling and frame.file.endswith(file):
                 return role
     return None
 

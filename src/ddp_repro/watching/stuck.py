@@ -58,6 +58,10 @@ class Moment(NamedTuple):
     everyone: frozenset[int]
     wakers: Callable[[int, Wait, Stack], Wakers | None]
 
+    def is_distant(self, wait: Wait) -> bool:
+        """Whether it has no timeout, or one beyond the horizon."""
+        return wait.seconds is None or wait.seconds > self.horizon
+
 
 def how_it_waits(process: Process, moment: Moment) -> Waiting | None:
     """None if the process may still get somewhere by itself, or with help from outside the job."""
@@ -110,7 +114,7 @@ def _role(
         return role and (role, moment.everyone)
     if wait is None:  # a network thread is awake a hundred times a second
         return (Role.LISTENING, nobody) if is_gloo_loop(thread, process) else None
-    is_distant = wait.seconds is None or wait.seconds > moment.horizon
+    is_distant = moment.is_distant(wait)
     if process.is_torchs(thread.id) and not thread.stack:
         if wait.on == "epoll" or (is_distant and wait.on in ("poll", "transfer")):  # not a DNS lookup
             return Role.LISTENING, nobody
@@ -141,8 +145,9 @@ def _role_in_rendezvous(thread: Thread, process: Process, moment: Moment) -> Rol
         return None
     if thread.stack and thread.stack[-1].function == "_store_based_barrier":
         return Role.POLLING
-    is_distant = wait and (wait.seconds is None or wait.seconds > moment.horizon)
-    return Role.PARKED if wait and is_distant and wait.on in ("lock", "poll", "transfer") else None
+    return (
+        Role.PARKED if wait and moment.is_distant(wait) and wait.on in ("lock", "poll", "transfer") else None
+    )
 
 
 def _ignores_signals(main: Thread, process: Process) -> bool:

@@ -83,5 +83,5 @@ def _ask(process: Process, folder: Path, patience: float) -> list[Thread]:
 
 
 def _name_of(pid: int, thread: int) -> str:
-    state = probe.state_of(pid, f"/task/{thread}")
+    state = probe.state_of(pid, thread)
     return state.name if state else ""
