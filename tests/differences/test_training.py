@@ -115,6 +115,22 @@ def test_what_differs_from_itself_is_left_out_and_said(compare):
     assert differences.noise["weights", ""] == 7
 
 
+@pytest.mark.parametrize(
+    ("names", "are_compared"),
+    [
+        ("val/score train/ssim sentiment_acc timestep_error duration_loss", True),
+        ("train_runtime step_time_ms tokens/s tokens/sec/gpu samples_per_second GPUMemory", False),
+    ],
+)
+def test_only_metrics_that_measure_the_machine_are_left_out(trace, names, are_compared):
+    def logging(value):
+        audit = structs.replace(trace("").audits[0], metrics={name: {0: value} for name in names.split()})
+        return [replace(trace(""), audits={0: audit})] * 2
+
+    found = steady_differences(logging(0.9), logging(0.1)).found
+    assert {each.subject for each in found} == set(names.split() if are_compared else ())
+
+
 def test_a_difference_before_the_noise_still_counts(compare):
     assert compare("noise", "rate").found[0].what == "learning_rates"
 

@@ -163,6 +163,16 @@ FAULTS = {
         "train(sharded(**FORK), epochs=3, reshuffle=False)",
         {ORDER: "in 3 of 3 epochs.*\n.*set_epoch"},
     ),
+    "no set_epoch, and only later epochs shuffle": (
+        """
+        loader = sharded()
+        loader.sampler.shuffle = False
+        def shuffle_from_now(step):
+            loader.sampler.shuffle = step >= 3
+        train(loader, epochs=4, after=shuffle_from_now, reshuffle=False)
+        """,
+        {ORDER: "in 3 of 4 epochs.*\n.*set_epoch"},
+    ),
     "no set_epoch and no loader": (
         """
         model, sampler = DDP(net), DistributedSampler(range(8))

@@ -1,5 +1,6 @@
 """Compares how one rank trained in two runs."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
@@ -12,9 +13,9 @@ from .model import Difference
 from .weights import compare_weights
 
 _METRIC_TOLERANCE, _METRIC_TOLERANCE_ACROSS_BUILDS = 1e-3, 2e-2
-_MEASURES_THE_MACHINE = (
-    "time", "_per_sec", "/s", "speed", "throughput", "mfu", "memory", "flops", "duration",
-)  # fmt: skip
+_MEASURES_THE_MACHINE = re.compile(
+    r"time(s|r|stamp)?(?![a-z])|timing|per_sec|/(s|secs?|second)(/|$)|speed|throughput|mfu|memory|flops|duration"
+)
 
 
 def compare_training(
@@ -124,7 +125,7 @@ def _random_numbers(one: Optimizer, other: Optimizer, until: int) -> Difference 
 def _metrics(one: Audit, other: Audit, tolerance: float, are_whole: bool) -> Iterator[Difference]:
     for name in {**one.metrics, **other.metrics}:
         mine, theirs = one.metrics.get(name, {}), other.metrics.get(name, {})
-        if any(word in name.lower() for word in _MEASURES_THE_MACHINE):
+        if _MEASURES_THE_MACHINE.search(name.lower()) and "loss" not in name.lower():
             continue
         if are_whole and not (mine and theirs):
             words = ("logged" if each else "not logged" for each in (mine, theirs))

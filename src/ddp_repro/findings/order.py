@@ -16,7 +16,8 @@ def check_order(audits: Mapping[int, Audit], results: Results) -> None:
     ]
     repeating = [(rank, run) for rank, run in runs if 2 * _same_orders(run) > len(run) - 1]
     for _, run in repeating:
-        first, stuck = run[0], _stuck_in_one_epoch(run)
+        first, second = next(pair for pair in pairwise(run) if _is_same_shuffle(*pair))
+        stuck = _stuck_in_one_epoch([first, second])
         shuffler = next(each for each in (*stuck, *first.samplers) if each.shuffles or each.draws)
         results.add(
             "same_order_each_epoch",
@@ -26,7 +27,7 @@ def check_order(audits: Mapping[int, Audit], results: Results) -> None:
             else "It shuffles with the same seed each time. Seed it once, or add the epoch to the seed.",
             {rank for rank, _ in repeating},
             first.stack,
-            run[1].first_step,
+            second.first_step,
         )
     for _, run in () if repeating else runs:
         is_regular = len({each.batches for each in run}) == 1  # a few steps to warm up are no epoch

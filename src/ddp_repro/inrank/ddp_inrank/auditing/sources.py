@@ -13,7 +13,7 @@ from ..observing.events import describe_code, text
 from .content import attributes, digest, is_a, is_array, length_of
 
 _DATA = "torch.utils.data"
-_LIBRARIES = ("torch.", "lightning", "pytorch_lightning.")
+_LIBRARIES = ("torch.", "lightning.", "lightning_fabric.", "lightning_lite.", "pytorch_lightning.")
 _SHUFFLING = {"shuffle", "randperm", "permutation"}
 _SWITCHES = (bool, int, type(None))
 _LONGEST_CHAIN, _LOOKED_AT = 8, 16
