@@ -306,8 +306,9 @@ def test_a_symptom_with_other_causes_is_never_confirmed(toy_bug):
         ),
         ("vllm 0.4.0 requires torch==2.1.2\nIn PyTorch 2.6.0, a default changed", {}),
         ("It worked with\nlightning==2.0.8\nand fails with\nlightning==2.1.0", {}),
+        (" - lightning==2.0.8\n + lightning==2.4.0\n + torch==2.4.1", {"torch": "2.4.1"}),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_the_versions_that_a_log_states(lines, versions):
     assert answer(f"{lines}\n")["versions"] == versions

@@ -10,7 +10,7 @@ _LONGEST_LINE = 200
 _VERSION = r"v?(\d+\.\d+\.\d+[\w.+]*?)"
 # A whole line each: "In PyTorch 2.6, we changed" and "requires torch==2.1.0" state nothing.
 _STATED = re.compile(
-    r"[\s*#>|`-]*(?:\[\w+\]\s*)?(?:python-|py)?(torch[ _-]lightning|torchmetrics|lightning|torch)"
+    r"[\s*#>|`+-]*(?:\[\w+\]\s*)?(?:python-|py)?(torch[ _-]lightning|torchmetrics|lightning|torch)"
     rf"(?:\.__version__|[ _]version)?(?: \(e\.g\.[^)]*\))?[*`]*(?:\s*(?:==|[:=|])\**\s*|\s+)[`']?{_VERSION}"
     r"(?:\s+(?:py\w*[._]\S*|cuda\S*)(?:\s+\S+)?)?[\s|*`']*",
     re.IGNORECASE,

@@ -200,7 +200,7 @@ class Watcher:
             if hung_for(views, more_may_start=False) >= max(patience, SHORTEST_HANG):
                 self._before_signal, self.ended_the_job = replace(own, ended_by=END_HUNG), True
                 self._publish(self._before_signal)
-                print("ddp-repro: no rank can go on, so the job is ended", file=sys.stderr)
+                _tell("no rank can go on, so the job is ended")
                 for process in psutil.Process().children(recursive=True):
                     with suppress(psutil.Error):
                         process.kill()
@@ -213,5 +213,9 @@ def _boot_id() -> str:
 
 
 def complain(problem: str) -> None:
-    with suppress(OSError):
-        print(f"ddp-repro: {problem}; the job goes on", file=sys.stderr)
+    _tell(f"{problem}; the job goes on")
+
+
+def _tell(news: str) -> None:
+    with suppress(OSError):  # the job's log may be on a full disk
+        print(f"ddp-repro: {news}", file=sys.stderr)

@@ -143,7 +143,7 @@ def _conditions_in(stack: Stack) -> Iterator[tuple[Frame, str]]:
 
 
 def _is_main_guard(branching: ast.If | ast.IfExp) -> bool:
-    return "__name__" in ast.unparse(branching.test)
+    return ast.unparse(branching.test) in ("__name__ == '__main__'", "'__main__' == __name__")
 
 
 def _ifs_around(frame: Frame) -> list[ast.If]:

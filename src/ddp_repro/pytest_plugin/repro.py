@@ -38,14 +38,15 @@ class Repro:
         __tracebackhide__ = True
         try:
             outcome = self._run(case, warm=True if self._setting.compare else None)
+            verdict = self._judge(case, outcome)
+            if self._setting.compare and any(rank.warm for rank in outcome.ranks):
+                cold = self._judge(case, self._run(case, warm=False))
+                if cold.kind != verdict.kind:
+                    reason = f"a warm start gives '{verdict}', and a cold one '{cold}'"
+                    verdict = Verdict("unexpected", reason)
         except pytest.skip.Exception as skipped:  # an obstacle, or something that the fake GPUs cannot do
             add_row(self._request.node, case, Verdict("skipped", skipped.msg or ""), None)
             raise
-        verdict = self._judge(case, outcome)
-        if self._setting.compare and any(rank.warm for rank in outcome.ranks):
-            cold = self._judge(case, self._run(case, warm=False))
-            if cold.kind != verdict.kind:
-                verdict = Verdict("unexpected", f"a warm start gives '{verdict}', and a cold one '{cold}'")
         add_row(self._request.node, case, verdict, outcome)
         if verdict.is_failure:
             pytest.fail(str(verdict), pytrace=False)

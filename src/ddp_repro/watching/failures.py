@@ -104,8 +104,14 @@ def was_restarted(process: Process, everyone: Collection[Process]) -> bool:
 
 
 def _repeats(command: Sequence[str], earlier: Sequence[str]) -> bool:
-    added = " ".join(set(command).difference(earlier)).lower()
-    return set(earlier) <= set(command) and (not added or "resume" in added)
+    """In the same order: a sweep's next command may have the same values for other options."""
+    missing, added = list(earlier), []
+    for word in command:
+        if missing[:1] == [word]:
+            del missing[0]
+        else:
+            added.append(word)
+    return not missing and (not added or "resume" in " ".join(added).lower())
 
 
 def _local_number(process: Process) -> int:

@@ -40,9 +40,9 @@ def _note_new_rank(call: Call) -> Steps:
     }
     if numbers:
         call.kwargs["env"] = {**env, NEW_RANK: "1"}
-        yield
-        restarts = env.get("TORCHELASTIC_MAX_RESTARTS", "0") != "0"
-        emit("rank", pid=call.args[0].pid, by=os.getpid(), may_restart=restarts, **numbers)
+        if (yield).error is None:
+            restarts = env.get("TORCHELASTIC_MAX_RESTARTS", "0") != "0"
+            emit("rank", pid=call.args[0].pid, by=os.getpid(), may_restart=restarts, **numbers)
 
 
 def _note_exit(call: Call) -> Steps:
