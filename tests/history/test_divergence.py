@@ -33,6 +33,15 @@ dist.barrier()""",
         "extra_call",
         "Only rank 1 makes this call.",
     ),
+    "a condition that asks for a class's name": (
+        """
+if __name__ == "__main__":
+    if rank == 1 and type(model.module).__name__ == "Linear":
+        dist.all_reduce(torch.ones(1))  # fault
+dist.barrier()""",
+        "extra_call",
+        "if rank == 1 and type(model.module).__name__",
+    ),
     "a skipped batch": (
         """
 for step, batch in enumerate(loader()):

@@ -19,6 +19,7 @@ PROGRAMS = {
     "becomes": "import os; os.execvp('true', ['true'])",
     "serves": "import time; open('up', 'w'); time.sleep(60)",
     "flaky": "import sys; assert sys.argv[1:]",
+    "picky": "import sys; assert sys.argv[2] == '2'",
 }
 
 
@@ -58,6 +59,7 @@ def test_a_pipe_hides_no_failure(cause_of, python, program, cause):
         ("python raises | cat; python fine", "KeyError"),
         ("python flaky | cat; python flaky --resume", None),
         ("python flaky | cat; python flaky --test", "AssertionError"),
+        ("python picky --lr 1 --seed 2 | cat; python picky --lr 2 --seed 1", "AssertionError"),
         ("python raises || echo optional; python fine; true", None),
         ("python fine; python -c 'import absent' || true", None),
         ("python flaky || python flaky --resume; true", None),

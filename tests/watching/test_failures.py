@@ -78,6 +78,17 @@ def test_a_printed_traceback_is_no_failure(ddp, script, printing):
     assert ddp.run(script(f"import ctypes, sys\n{printing}\nsys.exit(4)")).cause.type == "SystemExit"
 
 
+@pytest.mark.parametrize("command", [["no-such-tool"], ["true", None]])
+def test_a_child_that_could_not_be_started_is_no_rank(ddp, script, command):
+    job = script(f"""
+        import contextlib, os, subprocess
+        with contextlib.suppress(FileNotFoundError, TypeError):
+            subprocess.run({command}, env=dict(os.environ, LOCAL_RANK="7"))
+    """)
+    outcome = ddp.run(job)
+    assert (outcome.status, len(outcome.ranks)) == ("passed", 1), outcome
+
+
 RANKS = """\
 import multiprocessing, os, sys, time, torch, torch.distributed as dist
 def join(rank, name="first"):
