@@ -34,6 +34,18 @@ PROJECTS = {
         "p/q/deep.py": "from .. import near\nvalue = near.value + 1",
     },
     "a star": {"main.py": "from a import *\nprint(one, os.sep)", "a.py": "import os\none = 1"},
+    "stars from two libraries": {
+        "main.py": "from math import *\nimport a\nprint(pi, a.x)",
+        "a.py": "from os import *\nx = sep",
+    },
+    "a library under another name, and a part of it": {
+        "main.py": "import xml as x\nimport a\nprint(x.__name__, a.name)",
+        "a.py": "import xml.dom\nname = xml.dom.__name__",
+    },
+    "the rest of a pattern": {
+        "main.py": "import a\nrest = 1\nprint(rest, a.rest)",
+        "a.py": "match {1: 2}:\n    case {**rest}: pass",
+    },
     "a circle": {
         "main.py": "import a\nprint(a.make())",
         "a.py": "def make():\n    from b import B\n    return B().n\nclass A:\n    n = 1",
@@ -55,6 +67,8 @@ PROJECTS = {
         "if __name__ == '__main__':\n    print('no')",
     },
 }
+if sys.version_info >= (3, 14):
+    PROJECTS["a t-string"] = {"main.py": "import a\nprint(t'{a.x} { {a.x} }'.values)", "a.py": "x = 1"}
 
 
 def printed(script):

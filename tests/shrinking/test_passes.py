@@ -1,14 +1,19 @@
 """Whatever syntax a project has, each edit gives a program that can be written out, or is seen to be bad."""
 
 import ast
+import enum
 import sys
+from functools import partial
 from pathlib import Path
+from types import ModuleType, SimpleNamespace
 
 import pytest
 
 from ddp_repro.catalogue.index import all_bugs
 from ddp_repro.environments.interpreter import inspect_python
+from ddp_repro.inrank.ddp_inrank.tracing import spelling
 from ddp_repro.running.options import JobOptions
+from ddp_repro.shrinking.fault import Lines, _own_check
 from ddp_repro.shrinking.passes import cuts, inlining, literals
 from ddp_repro.shrinking.passes.flattening import flattened
 from ddp_repro.shrinking.privacy import Privacy
@@ -66,6 +71,8 @@ try: raise OSError from None
 except (OSError, ValueError) as error: assert error, "message"
 else: print({x: y for x, y in os.environ.items() if x})
 finally: codec.dumps(os.path.sep)
+RED = "\\033[31m"
+print(f"{RED}!")
 '''
 
 
@@ -78,7 +85,7 @@ def check_every_edit(source):
     program = flattened(program_of(source), Path("/project"))
     compile(Probed(program).program.texts[program.entry], "", "exec")
     candidates = [program.edited(edit) for propose in PASSES for edit in propose(program)]
-    viable = [each for each in candidates if not each.is_doomed(program)]
+    viable = [each for each in candidates if each.can_be_written and not each.is_doomed(program)]
     for each in viable:
         marks_by_line(each.trees[each.entry], each.texts[each.entry])
     text = script_text(program, inspect_python(sys.executable), "python repro.py")
@@ -108,5 +115,59 @@ def test_real_scripts(bug):
     ],
 )
 def test_only_what_the_configuration_holds_is_written_down(value, written):
-    privacy = Privacy(["rate: 1e-3\nname: resnet\nsize: 250_000"], [], {}, Path("/project"))
+    privacy = Privacy([], ["rate: 1e-3\nname: resnet\nsize: 250_000"], [], {}, Path("/project"))
     assert ast.unparse(privacy.cleared(new_expression(value))) == (written or value)
+
+
+NEEDS_T_STRINGS = pytest.mark.skipif(sys.version_info < (3, 14), reason="no t-strings")
+
+
+@pytest.mark.parametrize(
+    ("source", "configuration"),
+    [
+        ("def connect(password: str = 'jane4roe'): pass", ""),
+        ("print(os.getenv('DB_PASSWORD', 'jane4roe'))", ""),
+        ("parser.add_argument('--api-key', type=str, default='jane4roe')", ""),
+        ("login('jane4roe')", "wandb:\n  api_key: jane4roe  # mine"),
+        ("login('jane4roe')", "[db]\npassword = jane4roe"),
+        pytest.param("""print(t"/home/jane4roe/{load('/home/jane4roe/a')}")""", "", marks=NEEDS_T_STRINGS),
+    ],
+)
+def test_private_texts_are_hidden(source, configuration):
+    program = program_of(source)
+    privacy = Privacy(program.texts.values(), [configuration], [], {}, Path("/project"))
+    assert "jane4roe" not in privacy.without_private_texts(program).texts[program.entry]
+
+
+def test_random_data_does_not_tell_the_largest_real_value():
+    import torch
+
+    numbers = torch.tensor([78051120])
+    assert "780511" not in spelling.random_like([numbers, numbers.numpy()])
+
+
+class Access(enum.Flag):
+    READ = 1
+
+
+@pytest.mark.parametrize("value", [Access(0), partial(dict, **{"lambda": 1, "top-k": 2})])
+def test_a_spelled_value_is_python(value):
+    def find(module, name):
+        return getattr(sys.modules[module], name)
+
+    assert repr(eval(spelling.literal(value), {"__ref__": find})) == repr(value)
+
+
+def test_a_module_that_no_import_can_name_is_not_spelled(monkeypatch):
+    module = ModuleType("my-model")
+    module.Net = type("Net", (), {"__module__": "my-model"})
+    monkeypatch.setitem(sys.modules, "my-model", module)
+    with pytest.raises(spelling.Unspellable):
+        spelling.literal(module.Net)
+
+
+def test_an_error_on_the_line_of_an_except():
+    program = program_of("try:\n    train()\nexcept torch.NoSuchError:\n    pass")
+    lines = Lines(program, program.texts, {program.entry: program.entry})
+    cause = SimpleNamespace(type="AttributeError", stack=[SimpleNamespace(file=program.entry, line=3)])
+    assert not _own_check(cause, program, lines)

@@ -15,7 +15,7 @@ from ..outcomes.phrases import first_line, name_ranks
 from ..outcomes.stacks import PASSES_ON
 from .checks import conditions_of, sources_of
 from .program import Anchors, Program, marks_by_line
-from .syntax import mark_of
+from .syntax import mark_of, statements_in
 
 # What only starts the job or builds its objects. It goes when the configuration becomes literals.
 _WIRING = re.compile(
@@ -180,7 +180,7 @@ def _own_check(cause: Cause | Error, program: Program, lines: Lines) -> frozense
     """If the job's own code raised the error: that statement, and the conditions that lead to it."""
     if not cause.stack or not (marks := lines.marks(cause.stack[-1])):
         return frozenset()
-    statements = {mark_of(node): node for node in program.parents if isinstance(node, ast.stmt)}
+    statements = {mark_of(node): node for tree in program.trees.values() for node in statements_in(tree)}
     check = statements[max(marks)]
     if not isinstance(check, ast.Raise | ast.Assert) and cause.type != "SystemExit":
         return frozenset()

@@ -17,6 +17,14 @@ _CONFIGURATION = re.compile(
 )
 _HOME = re.compile(r"(?<![\w.~-])(/[\w.-]+)*?/(home\d*|Users)/[^/\s'\"]+")
 _NUMBER = re.compile(r"\d[\d_]*\.?\d*(?:[eE][-+]?\d+)?|\.\d+")
+# A name and its value, in the forms that `Secrets` does not look for in a text.
+_DEFAULTS = (
+    r"\b(\w+): [\w.|\[\] ]+= ?'([^\s']+)'",
+    r"(?:getenv|get|setdefault)\('(\w+)', (?:default=)?'([^\s']+)'",
+    r"'(--[\w.-]+)',.*?\bdefault='([^\s']+)'",
+)
+_SETTING = re.compile(r"""^[ \t-]*([\w.-]+)[ \t]*[:=][ \t]*['"]?([^\s'"]+)""", re.MULTILINE)
+_HOLD_NO_CALL = ("JoinedStr", "TemplateStr", "MatchValue", "MatchMapping")
 _COMMON_WORDS = "cpu cuda:0 gloo nccl fit validate test predict inf nan"
 _LONGEST_SHAPE, _LARGEST_SIZE = 4, 99_999
 STAND_IN = "x"
@@ -29,8 +37,15 @@ def is_configuration(path: Path) -> bool:
 class Privacy:
     """A value that a run showed may be written down only if the code or its configuration had it already."""
 
-    def __init__(self, texts: Iterable[str], command: Sequence[str], env: dict[str, str], folder: Path):
-        self._known = "\n".join([*texts, *command, _COMMON_WORDS])
+    def __init__(
+        self,
+        code: Iterable[str],
+        configurations: Sequence[str],
+        command: Sequence[str],
+        env: dict[str, str],
+        folder: Path,
+    ):
+        self._known = "\n".join([*code, *configurations, *command, _COMMON_WORDS])
         self._numbers = set[float]()
         for number in set(_NUMBER.findall(self._known)):
             with suppress(ValueError):
@@ -38,6 +53,9 @@ class Privacy:
         self._folder = folder
         self._secrets = Secrets([*os.environ.items(), *env.items()], command)
         self._secrets.hide(self._known)  # which teaches it those that stand there
+        named = [pair for pattern in _DEFAULTS for pair in re.findall(pattern, self._known)]
+        named += _SETTING.findall("\n".join(configurations))
+        self._secrets.hide("\n".join(f"{name}='{value}'" for name, value in named))
         self._home = re.compile(rf"(?<![\w.~-]){re.escape(os.path.expanduser('~').rstrip('/') or '/root')}\b")
 
     def is_public(self, value: ast.AST) -> bool:
@@ -62,7 +80,7 @@ class Privacy:
                 old = os.fsdecode(text)
                 if (new := self.hidden(old)) != old:
                     edit[node] = plain = ast.Constant(new if isinstance(text, str) else os.fsencode(new))
-                    if new.startswith("~") and not isinstance(program.parents[node], ast.JoinedStr):
+                    if new.startswith("~") and type(program.parents[node]).__name__ not in _HOLD_NO_CALL:
                         edit[node] = ast.Call(reference("os.path.expanduser"), [plain], [])
         return program.edited(edit) if edit else program
 

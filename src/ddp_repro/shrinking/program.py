@@ -54,6 +54,13 @@ class Program:
         return *self.texts.items(), repr(vars(self.options)), self.likely_imports, self.is_alone
 
     @property
+    def can_be_written(self) -> bool:
+        try:
+            return bool(self.texts)
+        except ValueError:  # before Python 3.12, the fields of an f-string can hold no backslash
+            return False
+
+    @property
     def lines(self) -> int:
         return sum(bool(line) for text in self.texts.values() for line in text.splitlines())
 

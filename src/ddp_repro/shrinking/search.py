@@ -51,6 +51,8 @@ class Search:
 
     def accepts(self, candidate: Program) -> bool:
         """If it has the fault, it becomes the best. No question that got an answer is asked again."""
+        if not candidate.can_be_written:
+            return False
         if candidate.key == self.best.key:
             return True
         if candidate.key in self._answered or candidate.is_doomed(self.best):

@@ -160,7 +160,7 @@ def _other_way(outcome: Outcome, search: Search) -> str:
 
 
 def _privacy(program: Program, trace: Trace, sandbox: Sandbox) -> Privacy:
-    texts = list(program.texts.values())
+    texts: list[str] = []
     for path in filter(is_configuration, trace.read):
         copy = under(sandbox.snapshot.store, path) if path in sandbox.snapshot.files else path
         with suppress(OSError):
@@ -168,4 +168,5 @@ def _privacy(program: Program, trace: Trace, sandbox: Sandbox) -> Privacy:
                 [copy.read_text(errors="replace")] if copy.stat().st_size <= _LARGEST_CONFIGURATION else []
             )
     env = {name: str(value) for name, value in (program.options.env or {}).items()}
-    return Privacy(texts, list(map(str, program.options.args)), env, sandbox.snapshot.project.current)
+    command = list(map(str, program.options.args))
+    return Privacy(program.texts.values(), texts, command, env, sandbox.snapshot.project.current)

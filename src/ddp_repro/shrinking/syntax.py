@@ -43,6 +43,8 @@ def rewritten(root: _Node, edit: Mapping[ast.AST, Any]) -> _Node:
                 setattr(copy, name, next(iter(rewrite(old, mark)), None))
         if getattr(copy, "body", None) == [] and not isinstance(copy, ast.Module):
             copy.body = rewrite(ast.Pass(), mark)
+        if type(copy).__name__ == "Interpolation":  # a t-string is written from this text, not from its value
+            copy.str = ast.unparse(ast.FormattedValue(copy.value, -1, None))[1:-1]
         if isinstance(copy, ast.Try) and not (copy.handlers or copy.finalbody):
             return [*copy.body, *copy.orelse]
         return [copy]

@@ -128,7 +128,7 @@ class _Flattener:
             node.value: node for node in ast.walk(module.tree) if isinstance(node, ast.Attribute)
         }
         for name, nodes in module.scopes.globals.items():
-            start = self._meaning(path, name)
+            start = None if name == "*" else self._meaning(path, name)
             for node in nodes if start else ():
                 meaning = start
                 while isinstance(meaning, str) and (outer := attributes.get(node)):
@@ -174,7 +174,7 @@ class _Flattener:
             if isinstance(node, ast.Name | ast.Attribute):
                 edit[node] = ast.Name(name, node.ctx)
             elif name != name_of(node):
-                edit[node] = changed(node, **{"asname" if isinstance(node, ast.alias) else "name": name})
+                edit[node] = _binding(node, name)
         for node in statements_in(module.tree):
             if isinstance(node, ast.Global):
                 edit[node] = ast.Global([new_names.get(name, name) for name in node.names])
@@ -199,6 +199,18 @@ class _Flattener:
             if path and path not in self._joined:
                 self._joined.add(path)
                 yield from self._statements(path)
+
+
+def _binding(node: ast.AST, name: str) -> ast.AST | list[ast.AST]:
+    """The same, under another name."""
+    match node:
+        case ast.alias(module, None) if "." in module:  # with `as`, it would bind the inner module
+            return [node, ast.alias(bound_name(node), name)]
+        case ast.alias():
+            return changed(node, asname=name)
+        case ast.MatchMapping():
+            return changed(node, rest=name)
+    return changed(node, name=name)
 
 
 def _absolute(origin: str, package: str) -> str:

@@ -9,6 +9,7 @@ import math
 import os
 import sys
 from collections.abc import Iterable, Mapping
+from keyword import iskeyword
 from pathlib import PurePath
 from typing import Any
 
@@ -16,6 +17,7 @@ SCALARS = (type(None), bool, int, float, str)
 _MOST_ITEMS, _LONGEST_TEXT = 200, 1000
 _MOST_SAMPLES = 64
 _ROWS_LOOKED_AT = 100_000
+_LARGEST_BOUND = 99_999  # a larger value in the data may be somebody's number
 
 built: dict[int, tuple[object, str]] = {}
 """By id: each object that Hydra made, and the call that makes it."""
@@ -42,7 +44,8 @@ def literal(value: Any, builds: bool = False) -> str:
     if isinstance(value, PurePath):
         return f"__ref__('pathlib', 'Path')({os.fspath(value)!r})"
     if isinstance(value, enum.Enum):
-        return f"{reference(kind)}.{value.name}"
+        has_name = _is_a_name(value.name or "")  # flags that are combined have none
+        return f"{reference(kind)}.{value.name}" if has_name else call(reference(kind), [value.value], {})
     if kind is functools.partial:
         return call("__ref__('functools', 'partial')", [value.func, *value.args], value.keywords)
     if kind.__module__ == "torch" and kind.__name__ == "dtype":
@@ -83,8 +86,15 @@ def locate(path: str) -> Any:
 
 
 def call(function: str, arguments: Iterable[Any], keywords: Mapping[str, Any], builds: bool = True) -> str:
-    named = (f"{name}={literal(value, builds)}" for name, value in keywords.items())
+    spelled = {name: literal(value, builds) for name, value in keywords.items()}
+    named = (
+        f"{name}={text}" if _is_a_name(name) else f"**{{{name!r}:{text}}}" for name, text in spelled.items()
+    )
     return f"{function}({','.join([*(literal(each, builds) for each in arguments), *named])})"
+
+
+def _is_a_name(text: str) -> bool:
+    return text.isidentifier() and not iskeyword(text)
 
 
 def without_defaults(function: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -99,7 +109,7 @@ def reference(value: Any) -> str:
     parts, name = (getattr(value, "__module__", None) or "").split("."), value.__name__
     for depth in range(1, len(parts) + 1):
         module = ".".join(parts[:depth])
-        if getattr(sys.modules.get(module), name, None) is value:
+        if getattr(sys.modules.get(module), name, None) is value and all(map(_is_a_name, parts[:depth])):
             return f"__ref__({module!r}, {name!r})"
     raise Unspellable
 
@@ -150,14 +160,18 @@ def _random_tensor(tensor: Any) -> str:
         options += f", device={str(tensor.device)!r}"
     if tensor.is_floating_point() or tensor.is_complex():
         return f"{_torch('randn')}({str(list(shape))[1:-1] or '()'}{options})"
-    return f"{_torch('randint')}({max(int(tensor.max()) + 1, 2)}, {shape}{options})"
+    return f"{_torch('randint')}({_bound(tensor)}, {shape}{options})"
 
 
 def _random_array(array: Any) -> str:
     if array.dtype.kind == "f":
         return f"__ref__('numpy', 'random').random({array.shape}).astype({array.dtype.name!r})"
-    top = max(int(array[:_ROWS_LOOKED_AT].max()) + 1, 2)
+    top = _bound(array[:_ROWS_LOOKED_AT])
     return f"__ref__('numpy', 'random').randint({top}, size={array.shape}, dtype={array.dtype.name!r})"
+
+
+def _bound(numbers: Any) -> int:
+    return min(max(int(numbers.max()) + 1, 2), _LARGEST_BOUND)
 
 
 def layer_like(given: Any, returned: Any) -> str:
