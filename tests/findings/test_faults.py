@@ -133,6 +133,17 @@ FAULTS = {
         "train(sharded(Subset(data, range(rank, 64, world))))",
         {DROPPED: "^32 of 64 .* splits that again"},
     ),
+    "a sampler of its own splits again": (
+        """
+        class Half(Sampler):
+            def __init__(self, sampler):
+                self.sampler, self.rank, self.world_size = sampler, rank, world
+            def __iter__(self):
+                return iter(list(self.sampler)[rank::world])
+        train(DataLoader(data, 8, sampler=Half(DistributedSampler(data))), epochs=1)  # here
+        """,
+        {DROPPED: "^32 of 64 .* Half splits that again"},
+    ),
     "a slice is split again": ("train(sharded(data[rank::world]))", {DROPPED: "^32 of 64"}),
     "a stream is not split by rank": (
         "train(DataLoader(Stream(lambda own, of: data), 8))  # here",

@@ -175,6 +175,68 @@ HEALTHY = {
     """,
     "batches by hand": "train([torch.randn(8, 4) for _ in range(6)], reshuffle=False)",
     "one dummy batch by hand": "train([torch.ones(8, 4)] * 6, reshuffle=False)",
+    "a shard of tokens on each rank, cut at the same places": """
+        class Windows(Dataset):
+            def __init__(self, tokens):
+                self.tokens, self.starts = tokens, range(0, len(tokens), 4)
+            def __len__(self):
+                return len(self.starts)
+            def __getitem__(self, index):
+                return self.tokens[self.starts[index] :][:4]
+        train(DataLoader(Windows(torch.randn(128)), 8, shuffle=True))
+    """,
+    "a folder on each rank, with the same names in it": """
+        from pathlib import Path
+        class Files(Dataset):
+            def __init__(self, folder):
+                self.folder, self.names = folder, sorted(each.name for each in folder.iterdir())
+            def __len__(self):
+                return len(self.names)
+            def __getitem__(self, index):
+                return torch.load(self.folder / self.names[index])
+        Path(f"part{rank}").mkdir()
+        for number in range(16):
+            torch.save(torch.randn(4), f"part{rank}/{number}.pt")
+        train(DataLoader(Files(Path(f"part{rank}")), 8))
+    """,
+    "a sampler that knows its rank, around one that splits": """
+        class Logged(Sampler):
+            def __init__(self, sampler):
+                self.sampler, self.rank, self.world_size = sampler, rank, world
+            def __iter__(self):
+                return iter(self.sampler)
+        train(DataLoader(data, 8, sampler=Logged(DistributedSampler(data))), epochs=1)
+    """,
+    "an unshuffled stream that knows its length": """
+        stream = Stream(lambda own, of: data[rank::world])
+        stream._num_samples = 32
+        train(DataLoader(stream, 8))
+    """,
+    "a stream whose settings turn its shuffle off": """
+        from argparse import Namespace
+        class Rows(IterableDataset):
+            def __init__(self, settings):
+                self.settings = settings
+            def __iter__(self):
+                rows = list(data[rank::world])
+                if self.settings.shuffle:
+                    random.shuffle(rows)
+                return iter(rows)
+        train(DataLoader(Rows(Namespace(shuffle=False)), 8))
+    """,
+    "two loaders from one line, side by side": """
+        pair = [sharded(Noisy(lambda self, index: torch.rand(1)) + Noisy(lambda *_: 0)) for _ in range(2)]
+        train((torch.cat(both) for both in zip(*pair)), epochs=1, reshuffle=False)
+    """,
+    "a loader for each part of the data, in turn": """
+        parts = [data[:16] + 0, data[16:32] + 0], [data[32:48] + 0, data[48:] + 0]
+        loaders = [sharded(torch.utils.data.ConcatDataset(part)) for part in parts]
+        train((batch for loader in loaders for batch in loader), epochs=1, reshuffle=False)
+    """,
+    "a parameter that is a slice of a larger tensor": """
+        net[0].weight = nn.Parameter(torch.randn(4, 8)[:, :4])
+        train()
+    """,
     "broadcasts from each rank in turn": """
         mine, theirs = torch.ones(2), torch.zeros(2)
         for source in [0, 1, 0, 1]:

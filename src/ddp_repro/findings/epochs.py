@@ -1,6 +1,6 @@
 """Puts passes over data side by side: one epoch on the ranks that share it out, or one rank's epochs."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -51,13 +51,14 @@ def across_ranks(audits: Mapping[int, Audit]) -> list[Epoch]:
 
 def in_one_run(audit: Audit) -> list[list[Pass]]:
     """The epochs of each loader. With a new optimizer a new run begins, which may well repeat the last."""
-    runs = defaultdict(list)
+    runs, begun = defaultdict(list), Counter[object]()
     epochs = list(audit.epochs())
     spans = [(each.first_step, each.last_step) for _, each in epochs if each.shared_steps]
     for (loader, _, _), each in epochs:
         # A short loader starts again within the epoch of a longer one beside it.
         if not any(first < each.first_step < last for first, last in spans):
-            runs[loader, each.optimizer].append(each)
+            begun[loader, each.first_step] += 1  # one line can make several loaders that run side by side
+            runs[loader, each.optimizer, begun[loader, each.first_step]].append(each)
     return list(runs.values())
 
 

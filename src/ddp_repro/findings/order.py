@@ -18,7 +18,7 @@ def check_order(audits: Mapping[int, Audit], results: Results) -> None:
     for _, run in repeating:
         first, second = next(pair for pair in pairwise(run) if _is_same_shuffle(*pair))
         stuck = _stuck_in_one_epoch([first, second])
-        shuffler = next(each for each in (*stuck, *first.samplers) if each.shuffles or each.draws)
+        shuffler = next(each for each in (*stuck, *first.samplers) if _is_random(each))
         results.add(
             "same_order_each_epoch",
             f"{shuffler.name} gave the same order in {_same_orders(run) + 1} of {len(run)} epochs",
@@ -61,13 +61,22 @@ def _same_orders(run: Sequence[Pass]) -> int:
     return sum(_is_same_shuffle(*pair) for pair in pairwise(run))
 
 
+def _is_random(sampler: Sampler) -> bool:
+    """For the job's own, `draws` is a mere guess from names such as `weights` and `_num_samples`."""
+    return sampler.shuffles or (sampler.draws and sampler.is_standard)
+
+
 def _is_same_shuffle(one: Pass, other: Pass) -> bool:
-    if one.batches != other.batches or not any(each.shuffles or each.draws for each in one.samplers):
+    if one.batches != other.batches or not any(map(_is_random, one.samplers)):
         return False
     if one.is_stream:
         return two_begin_alike([one.contents, other.contents], _TOO_MANY_FOR_CHANCE)
     if one.fingerprint != other.fingerprint:  # each epoch has its own data
         return False
+    kept = kept_alike([one, other])
+    contents = [[content for _, content in each] for each in kept]
+    if not (one.fingerprint or one.draws or two_begin_alike(contents, 1)):  # other data, by its samples
+        return False
     is_certain = any(each.shuffles and each.is_standard for each in _stuck_in_one_epoch([one, other]))
-    orders = [[sample for sample, _ in each] for each in kept_alike([one, other])]
+    orders = [[sample for sample, _ in each] for each in kept]
     return two_begin_alike(orders, 2 if is_certain else _TOO_MANY_FOR_CHANCE)

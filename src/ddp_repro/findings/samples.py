@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ..history.audit import place_of
+from ..history.audit import Pass, place_of
 from ..history.counting import Coverage
 from ..outcomes.phrases import count_of, name_ranks
 from .epochs import Epoch, kept_alike, two_begin_alike
@@ -141,11 +141,20 @@ def _is_split_twice(team: Epoch) -> bool:
     passes = team.passes.values()
     if not all(each.splitters for each in passes):
         return False
-    if all(len(each.splitters) > 1 for each in passes):
+    if all(map(_has_two_splits, passes)):
         return len({tuple(s.shard for s in each.splitters[1:]) for each in passes}) == len(passes)
     cuts = {each.cut for each in passes if each.cut}
     has_one_whole = len(cuts) == len(passes) and len({whole for whole, _ in cuts}) == 1
     return has_one_whole and all(sampler.is_standard for sampler in team.first.samplers)
+
+
+def _has_two_splits(each: Pass) -> bool:
+    """A sampler of the job's own may know its rank and yet split nothing, so its count must show it."""
+    if len(each.splitters) < 2:
+        return False
+    outer, inner, *_ = each.splitters
+    share = (each.size or 0) / (outer.shards or 1) / (inner.shards or 1)
+    return outer.is_standard or (each.is_whole and each.samples <= share + each.batch_size)
 
 
 def _tell_split_twice(team: Epoch, results: Results) -> None:

@@ -40,6 +40,8 @@ def describe_sampler(sampler: Any) -> dict[str, object]:
     names = set(_names_in(code)) if code else set()
     is_standard = getattr(method, "__module__", "").startswith(_LIBRARIES)
     switches = [bool(value) for name, value in own.items() if "shuf" in name and type(value) in _SWITCHES]
+    if not switches and "shuffle" in names:  # it may read `self.config.shuffle`
+        switches = [False for value in own.values() if attributes(value).get("shuffle") is False]
     return {
         "name": text(type(sampler).__name__),
         "at": describe_code(code) if code else None,
@@ -91,6 +93,10 @@ def describe_dataset(dataset: Any) -> dict[str, object]:
     looks = [[digest(item) for item in _spread(column)] for column in columns]
     is_telling = any(len(set(look)) >= max(len(look) // 2, 4) for look in looks)
     settings = [digest(value) for value in own.values() if type(value) in (int, float, str)]
+    # Equal columns may be mere names or offsets, into another folder or array on each rank.
+    settings += [digest(str(value)) for value in own.values() if is_a(value, "pathlib", "PurePath")]
+    others = [each for each in holders if _is_sequence(each) and length_of(each) not in (size, None)]
+    settings += [digest(_spread(each)) for each in others if is_telling]
     cuts = [(size, digest(resolved(_spread(range(len(dataset))), layers)))] if layers else map(_cut, columns)
     return {
         "size": len(dataset),

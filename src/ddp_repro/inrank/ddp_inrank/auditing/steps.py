@@ -163,6 +163,9 @@ def _values(tensors: Sequence[Any], most: int = _VALUES) -> list[list[float]]:
         stride = size // most - 1 | 1 if size > most else 1  # odd, so as not to stay in one column
         counts.append(min(size, most))
         if size:
+            if not tensor.is_contiguous():  # only a slice is copied, whose gaps hold other values
+                tensor = tensor.detach().permute(sorted(range(tensor.ndim), key=tensor.stride, reverse=True))
+                tensor = tensor.contiguous()
             views.append(tensor.detach().as_strided(counts[-1:], (stride,)))
     if len({(view.device, view.dtype) for view in views}) > 1:
         flat = [value for view in views for value in view.tolist()]
