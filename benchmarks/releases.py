@@ -16,7 +16,7 @@ from ddp_repro.environments.uv_settings import sources_of
 
 from .measuring import JOBS, timed
 
-_OLDEST = {"pytorch-lightning": "1.8.0", "lightning": "1.8.6"}
+_PACKAGE, _OLDEST = "lightning", "1.8.6"
 _COMPANIONS = ("pytorch-lightning", "tensorboard", "tensorboardX")
 _CHANGES_IN_2_2 = "    os.environ.pop('PL_GLOBAL_SEED', 0)\n    assert pl.seed_everything() == 0\n"
 
@@ -25,13 +25,11 @@ def main(python: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         loop, project = _Loop(python, Path(scratch, "venv")), Path(scratch, "project")
         project.mkdir()
-        for package, oldest in _OLDEST.items():
-            module = "lightning.pytorch" if package == "lightning" else "pytorch_lightning"
-            source = (JOBS / "fit.py").read_text().replace("lightning.pytorch", module)
-            (project / "train.py").write_text(source)
-            _scan(package, oldest, python, project, loop)
+        source = (JOBS / "fit.py").read_text()
+        (project / "train.py").write_text(source)
+        _scan(python, project, loop)
         (project / "train.py").write_text(f"import os\n{source}{_CHANGES_IN_2_2}")
-        _bisect(package, oldest, python, project, loop)
+        _bisect(python, project, loop)
 
 
 class _Loop:
@@ -43,24 +41,22 @@ class _Loop:
         self._python = str(folder / "bin/python")
         self._install(f"torch=={interpreter.versions['torch']}", "numpy<2", "setuptools<82", *_COMPANIONS)
 
-    def time(self, package: str, versions: Sequence[str], project: Path) -> tuple[float, int]:
+    def time(self, versions: Sequence[str], project: Path) -> tuple[float, int]:
         """The seconds that it took, and how many of the runs passed."""
         for version in dict.fromkeys(versions):
-            self._install(*self._pin(package, version))
+            self._install(*self._pin(version))
         env, codes = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}, []
 
         def loop() -> None:
             for version in versions:
-                self._install(*self._pin(package, version))
+                self._install(*self._pin(version))
                 done = subprocess.run([self._python, "train.py"], cwd=project, env=env, capture_output=True)
                 codes.append(done.returncode)
 
         return timed(loop), codes.count(0)
 
-    def _pin(self, package: str, version: str) -> list[str]:
-        (release,) = between(package, version, version, self._python)
-        if package == "pytorch-lightning":  # uv rejects what some 1.8 releases declare
-            return [release.pin, "--no-deps"]
+    def _pin(self, version: str) -> list[str]:
+        (release,) = between(_PACKAGE, version, version, self._python)
         # Before 2.1, `lightning` imports only with the dependencies of its day.
         dated = [f"--exclude-newer={release.day}T23:59:59Z", "--upgrade-package=pydantic"]
         return [release.pin, *dated * (version < "2.1")]
@@ -75,14 +71,15 @@ def _ours(project: Path, *words: str) -> tuple[float, dict]:
     return timed(lambda: printed.append(subprocess.check_output(command, **quiet))), json.loads(printed[0])
 
 
-def _scan(package: str, oldest: str, python: str, project: Path, loop: _Loop) -> None:
-    scan = ["scan", "train.py", "--package", package, "--from", oldest, "--python", python]
+def _scan(python: str, project: Path, loop: _Loop) -> None:
+    scan = ["scan", "train.py", "--package", _PACKAGE, "--from", _OLDEST, "--python", python]
     versions = [release["version"] for release in _ours(project, *scan)[1]["releases"]]
-    theirs, passed = loop.time(package, versions, project)
-    print(f"{package}, {len(versions)} releases: the loop {theirs:.0f} s ({passed} passed)")
-    ours, answer = _ours(project, *scan)
-    passed = sum(release["status"] == "passed" for release in answer["releases"])
-    print(f"  scan {ours:.0f} s ({passed} passed): {theirs / ours:.1f}x", flush=True)
+    theirs, passed = loop.time(versions, project)
+    print(f"{_PACKAGE}, {len(versions)} releases: the loop {theirs:.0f} s ({passed} passed)")
+    for options in ([], ["--no-audit"]):
+        ours, answer = _ours(project, *scan, *options)
+        passed = sum(release["status"] == "passed" for release in answer["releases"])
+        print("  scan", *options, f"{ours:.0f} s ({passed} passed): {theirs / ours:.1f}x", flush=True)
 
 
 def _first_answer(project: Path, *words: str) -> tuple[float, float, dict]:
@@ -103,9 +100,9 @@ def _first_answer(project: Path, *words: str) -> tuple[float, float, dict]:
     return likely, confirmed, answer
 
 
-def _bisect(package: str, oldest: str, python: str, project: Path, loop: _Loop) -> None:
-    ends = ["--from", oldest, "--to", between(package, oldest, None, python)[-1].version]
-    words = ["bisect", "train.py", "--package", package, *ends, "--python", python]
+def _bisect(python: str, project: Path, loop: _Loop) -> None:
+    ends = ["--from", _OLDEST, "--to", between(_PACKAGE, _OLDEST, None, python)[-1].version]
+    words = ["bisect", "train.py", "--package", _PACKAGE, *ends, "--python", python]
     _ours(project, *words)  # a failure is also tried on other companions, which no scan has fetched
     likely, confirmed, answer = _first_answer(project, *words)
     runs = [step["version"] for step in answer["steps"]]
@@ -114,6 +111,6 @@ def _bisect(package: str, oldest: str, python: str, project: Path, loop: _Loop) 
         ("the likely answer", likely, list(dict.fromkeys(runs))),
         ("the confirmed answer", confirmed, runs),
     ):
-        theirs, _ = loop.time(package, versions, project)
+        theirs, _ = loop.time(versions, project)
         peer = f"the loop with its {len(versions)} runs {theirs:.0f} s"
         print(f"  {label} {ours:.1f} s, {peer}: {theirs / ours:.1f}x", flush=True)
