@@ -127,8 +127,13 @@ def test_a_huge_log_is_streamed(real_log, tmp_path):
         dump("fit save_checkpoint write", "fit save_checkpoint barrier"),
         dump("fit save_checkpoint barrier", "fit save_checkpoint barrier"),
         dump("setup_distributed init_process_group _create_c10d_store", "main download"),
+        traceback("compute _sync_ddp", "_queue.Empty") + traceback("main all_reduce", MESSAGE),
+        interleaved(
+            prefixed(traceback("compute _sync_ddp all_reduce", "KeyError: 1"), "0: [rank0]: "),
+            prefixed(traceback("main evaluate all_reduce", MESSAGE), "0: [rank1]: "),
+        ),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_generic_failure_names_no_bug(log):
     assert explain(log) == []
@@ -307,8 +312,9 @@ def test_a_symptom_with_other_causes_is_never_confirmed(toy_bug):
         ("vllm 0.4.0 requires torch==2.1.2\nIn PyTorch 2.6.0, a default changed", {}),
         ("It worked with\nlightning==2.0.8\nand fails with\nlightning==2.1.0", {}),
         (" - lightning==2.0.8\n + lightning==2.4.0\n + torch==2.4.1", {"torch": "2.4.1"}),
+        ("lightning          2.3.0   /home/me/lightning\npytorch-lightning  1.9.5", {}),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_the_versions_that_a_log_states(lines, versions):
     assert answer(f"{lines}\n")["versions"] == versions

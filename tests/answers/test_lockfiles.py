@@ -199,9 +199,10 @@ def test_of_two_releases_the_user_chooses(pins):
         (UV_LOCK.replace('"2.2.5"', '"2.2.5'), "is malformed"),
         ("dependencies:\n  - a: [\n", "is malformed"),
         ("torch==2.4.1; sys_platfrom = 1\n", "bad marker for torch"),
+        ("torch==2.4.1; python_version ~= '3'\n", "bad marker for torch"),
         ("/dev/zero", "is over 32 MB"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_file_gets_one_line(pins, text, complaint):
     with pytest.raises(UsageError, match=complaint) as raised:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import msgspec
-from packaging.markers import InvalidMarker, Marker
+from packaging.markers import InvalidMarker, Marker, UndefinedComparison
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -162,12 +162,12 @@ def _checked(markers: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _applies(entry: _Entry, pythons: Collection[str]) -> bool:
+    settings = [{**_LINUX, "python_version": each, "python_full_version": f"{each}.99"} for each in pythons]
     try:
         markers = [Marker(marker.strip()) for marker in entry.markers]
-    except InvalidMarker as error:
+        return not markers or any(marker.evaluate(setting) for marker in markers for setting in settings)
+    except (InvalidMarker, UndefinedComparison) as error:
         raise UsageError(f"bad marker for {entry.name}: {str(error).splitlines()[0]}") from None
-    settings = [{**_LINUX, "python_version": each, "python_full_version": f"{each}.99"} for each in pythons]
-    return not markers or any(marker.evaluate(setting) for marker in markers for setting in settings)
 
 
 def _releases(entries: Collection[_Entry]) -> list[str]:

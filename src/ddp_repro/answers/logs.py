@@ -24,11 +24,14 @@ _SIGNS = [
     *((re.compile(sign), _MESSAGE_LINES) for sign in ("Error: ", "Exception: ")),
 ]
 _RANK = re.compile(r"\[(?:rank ?|default|\d+,)\d+\]:?(?:<std\w+>:)?|^\s*\d+: ")
+_GLOBAL_RANK = re.compile(r"\[rank\d+\]")
 _FRAME = re.compile(r'\.py"?(?:, line |:)\d+[,:]? in (?:\w+\.)*([\w<>]+)')
 _WRAPPED_FRAME = re.compile(r"\d in ([\w<>]+)$")
 _PY_SPY_FRAME = re.compile(r"(?<!\S)(?:[\w<>]+\.)*([\w<>]+) \([^()\s][^()]*\.py:\d+\)")
 _DUMP_START = re.compile(r"\bThread (?:0x[0-9A-Fa-f]+|\d+) \(|most recent call first")
 _ERROR = re.compile(r"(?<!\w)(\w{0,60}(?:Error|Exception|Interrupt))(?:: (.*)|:?$)")
+# Such as StopIteration or queue.Empty. Only an open traceback tells these from other text.
+_OTHER_ERROR = re.compile(r" ?((?:\w+\.)+[A-Z]\w+|(?:[A-Z][a-z]+){2,})(?:: (.*)|$)")
 
 
 @dataclass
@@ -65,7 +68,7 @@ class _Stream:
             yield from self._flush_error()
             self.functions += frames
             self.has_error = False
-        elif not (self.is_dump or boxed) and (error := _ERROR.search(line)):
+        elif not (self.is_dump or boxed) and (error := self._error_in(line)):
             yield from self._flush_error()
             self.error, self.message, self.has_error = error[1], [error[2] or ""], True
             self.open_tracebacks = max(0, self.open_tracebacks - 1)
@@ -84,6 +87,9 @@ class _Stream:
         if self.functions and not (self.is_dump or self.has_error):
             yield Trace(tuple(self.functions), is_cut=True)
         yield from self.flush()
+
+    def _error_in(self, line: str) -> re.Match[str] | None:
+        return _ERROR.search(line) or (_OTHER_ERROR.match(line) if self.open_tracebacks else None)
 
     def _start_dump(self) -> Iterator[Trace]:
         yield from self.flush()
@@ -110,7 +116,8 @@ def traces_in(chunks: Iterable[str]) -> Iterator[Trace]:
                 yield from stream.close()
             streams.clear()
         else:
-            rank = _RANK.search(line)
+            # srun labels a task, which under torchrun has several ranks.
+            rank = _GLOBAL_RANK.search(line) or _RANK.search(line)
             text = _STRAY.sub("", _RANK.sub("", line) if rank else line).rstrip()
             yield from streams[rank[0].strip() if rank else ""].read(text)
 

@@ -12,7 +12,7 @@ _VERSION = r"v?(\d+\.\d+\.\d+[\w.+]*?)"
 _STATED = re.compile(
     r"[\s*#>|`+-]*(?:\[\w+\]\s*)?(?:python-|py)?(torch[ _-]lightning|torchmetrics|lightning|torch)"
     rf"(?:\.__version__|[ _]version)?(?: \(e\.g\.[^)]*\))?[*`]*(?:\s*(?:==|[:=|])\**\s*|\s+)[`']?{_VERSION}"
-    r"(?:\s+(?:py\w*[._]\S*|cuda\S*)(?:\s+\S+)?)?[\s|*`']*",
+    r"(?:\s+(?:py\w*[._]\S*|cuda\S*|/\S+)(?:\s+\S+)?)?[\s|*`']*",
     re.IGNORECASE,
 )
 _SIGNS = [re.compile(rf"{word}[^\n\d]{{1,30}}\d+\.\d") for word in ("orch", "ightning")]
