@@ -199,6 +199,17 @@ def test_it_is_told_in_lightnings_terms(ddp, lightning_script, tmp_path, body, w
     assert [bug.id for bug in match_outcome(outcome).confirmed] == bugs
 
 
+def test_a_script_in_a_bin_folder_is_the_projects_own(ddp, group_script):
+    body = """
+        if rank == 0: dist.all_reduce(torch.ones(1))  # fault
+        dist.all_reduce(torch.ones(1))
+        dist.barrier()
+    """
+    job = group_script(body, name="bin/train.py")
+    outcome = ddp.run(job, ranks=2)
+    assert first_line_named(outcome, job).endswith("# fault"), outcome
+
+
 def test_an_error_of_its_own_leads_also_after_calls_from_two_branches(ddp, group_script):
     job = group_script("""
         if rank == 0: dist.all_reduce(torch.ones(1))

@@ -62,6 +62,8 @@ def test_a_pipe_hides_no_failure(cause_of, python, program, cause):
         ("python picky --lr 1 --seed 2 | cat; python picky --lr 2 --seed 1", "AssertionError"),
         ("python raises || echo optional; python fine; true", None),
         ("python fine; python -c 'import absent' || true", None),
+        ("python fine; python -W ignore -uc 'import absent' || true", None),
+        ("python raises; python -W ignore -c pass; true", "KeyError"),
         ("python flaky || python flaky --resume; true", None),
         ("python serves & until [ -e up ]; do sleep 0.1; done; python fine; kill $!; wait", None),
     ],

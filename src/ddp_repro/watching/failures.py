@@ -1,9 +1,9 @@
 """The one rule for what fails a job. docs/verdicts.md gives it in words."""
 
 import math
+import re
 import signal
 from collections.abc import Collection, Sequence
-from itertools import takewhile
 
 from ..outcomes.model import Error
 from .process import Process
@@ -11,6 +11,7 @@ from .process import Process
 LONGEST_DEATH = 120.0
 """A job that outlives a signal by more has shrugged it off."""
 _SKIPS = ("Skipped", "SkipTest", "XFailed")
+_NO_SCRIPT = re.compile(r"-?|-[bBEIOPqsSuv]*c")  # code from stdin, or after `-c`
 _START_SPREAD = 5.0  # a peer may still be starting when a rank fails
 
 
@@ -164,8 +165,15 @@ def _was_a_side_step(program: Process, everyone: Collection[Process]) -> bool:
 
 
 def _is_script(program: Process) -> bool:
-    options = set(takewhile(lambda word: word.startswith("-") or not word, program.command))
-    return bool(program.command) and options.isdisjoint({"-c", "-", ""})
+    words = iter(program.command)
+    for word in words:
+        if word in ("-W", "-X"):
+            next(words, None)  # its value is no script
+        elif _NO_SCRIPT.fullmatch(word):
+            return False
+        elif not word.startswith("-"):
+            break
+    return bool(program.command)
 
 
 def _went_unnoticed(child: Process, everyone: Collection[Process]) -> bool:

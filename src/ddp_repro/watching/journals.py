@@ -28,7 +28,7 @@ _NUMBER, _TIME, _POSITION, _SITE = range(4)  # the first fields of a `journal.RE
 _CALLS_UNDER_WAY = 64
 """A record is written before it is counted, and by any thread."""
 # Ranks of one job reach the same line through different ones of these.
-_LAUNCHING = ("/launchers/", "/multiprocessing/", "runpy", "<string>", "/bin/", "/trainer/call.py")
+_LAUNCHING = ("/launchers/", "/multiprocessing/", "runpy", "<string>", "/trainer/call.py")
 
 
 class _Entry(Struct, frozen=True):
@@ -176,4 +176,5 @@ def _key(stack: Stack, *more: object) -> int:
 
 @lru_cache(maxsize=1024)
 def _name_unless_launching(file: str) -> str | None:
-    return None if any(part in file for part in _LAUNCHING) else os.path.basename(file)
+    is_a_command = "/bin/" in file and not file.endswith(".py")  # projects keep their scripts in bin/ too
+    return None if is_a_command or any(part in file for part in _LAUNCHING) else os.path.basename(file)
