@@ -19,6 +19,8 @@ PROGRAMS = {
     "becomes": "import os; os.execvp('true', ['true'])",
     "serves": "import time; open('up', 'w'); time.sleep(60)",
     "flaky": "import sys; assert sys.argv[1:]",
+    "seeded": "import os; assert os.environ['SEED'] == '2'",
+    "first": "import os; os.path.exists('tried') or (os.mkdir('tried'), 1 / 0)",
     "picky": "import sys; assert sys.argv[2] == '2'",
 }
 
@@ -44,6 +46,13 @@ def test_a_pipe_hides_no_failure(cause_of, python, program, cause):
     assert cause_of(f"python {program} 2>&1 | tee log", python) == cause
 
 
+@pytest.mark.parametrize("minor", [9])
+def test_another_module_is_no_restart_on_a_python_that_keeps_no_command_line(cause_of, script, python):
+    script(PROGRAMS["raises"], name="bad.py")
+    script("", name="good.py")
+    assert cause_of("python -m bad | cat; python -m good; true", python) == "KeyError"
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -60,6 +69,8 @@ def test_a_pipe_hides_no_failure(cause_of, python, program, cause):
         ("python flaky | cat; python flaky --resume", None),
         ("python flaky | cat; python flaky --test", "AssertionError"),
         ("python picky --lr 1 --seed 2 | cat; python picky --lr 2 --seed 1", "AssertionError"),
+        ("for each in 1 2; do SEED=$each python seeded | cat; done", "AssertionError"),
+        ("for each in 1 2; do MASTER_PORT=$each python first | cat; done", None),
         ("python raises || echo optional; python fine; true", None),
         ("python fine; python -c 'import absent' || true", None),
         ("python fine; python -W ignore -uc 'import absent' || true", None),

@@ -67,6 +67,7 @@ class Event(Struct, frozen=True):
     python: Python | None = None
     ancestors: tuple[int, ...] = ()
     command: tuple[str, ...] = ()
+    variables: int = 0
     is_fork: bool = False
     is_piped: bool = False
     is_pooled: bool = False

@@ -100,6 +100,7 @@ def was_restarted(process: Process, everyone: Collection[Process]) -> bool:
         and (other.launch, other.task) == (process.launch, process.task)
         and _local_number(other) == _local_number(process)
         and (process.task or _repeats(other.command, process.command))
+        and (not process.is_program or other.variables == process.variables)
         for other in everyone
     )
 

@@ -39,6 +39,8 @@ class Process:
     ancestors: tuple[int, ...] = ()
     started_at: float = 0.0
     command: tuple[str, ...] = ()
+    variables: int = 0
+    """A digest of those that it started with, less those that a restart may change."""
     task: Frame | None = None
     """The function that multiprocessing runs in it."""
     is_python: bool = False
@@ -140,6 +142,7 @@ class Process:
                 self.is_python, self.is_fork, self.python = True, event.is_fork, event.python
                 self.launch, self.command, self.hinted_rank = event.launch, event.command, event.rank
                 self.ancestors, self.is_piped = event.ancestors, event.is_piped
+                self.variables = event.variables
                 self.finished = self.listener = None  # after an exec, the pid is the same
             case "listening":
                 self.listener = event.thread

@@ -112,6 +112,8 @@ def statements(program: Program, only_callers: bool = False) -> Iterator[Edit]:
                     yield {child: None}
                 if is_anchored or not only_callers:
                     yield from within(child)
+            elif isinstance(child, ast.match_case):
+                yield from within(child)
 
     for tree in reversed(list(program.trees.values())):
         yield from within(tree)

@@ -30,6 +30,7 @@ from . import (
 from .imports import when_imported
 
 _MOST_ANCESTORS = 16
+_CHANGED_BY_A_RESTART = (b"RESUME", b"RESTART", b"RETR", b"ATTEMPT", b"_PORT", b"RANK", b"ELASTIC", b"OLDPWD")
 _is_readable = False
 
 
@@ -49,6 +50,7 @@ def start() -> None:
     _announce(
         ancestors=_ancestors(),
         command=_command(),
+        variables=_digest_of_variables(),
         is_piped=_is_piped(),
         rank=groups.claimed_rank({}),
         versions=events.imported_versions(),
@@ -100,4 +102,18 @@ def _is_piped() -> bool:
 
 
 def _command() -> list[str]:
-    return [events.text(word) for word in getattr(sys, "orig_argv", ["python", *sys.argv])[1:]]
+    words = getattr(sys, "orig_argv", ["python", *sys.argv])
+    if not hasattr(sys, "orig_argv") and words[1:2] == ["-m"]:  # before Python 3.10, that lacks the module
+        with suppress(OSError), open("/proc/self/cmdline", "rb", buffering=0) as file:
+            words = os.fsdecode(file.read()).split("\0")[:-1]
+    return [events.text(word) for word in words[1:]]
+
+
+def _digest_of_variables() -> int:
+    """Tells a restart from a sweep's next run. It uses no module that the job would then find imported."""
+    kept = (
+        name + b"=" + value
+        for name, value in sorted(os.environb.items())
+        if not any(word in name for word in _CHANGED_BY_A_RESTART)
+    )
+    return int.from_bytes(b"\0".join(kept), "big") % 1_000_000_007
