@@ -175,7 +175,7 @@ def test_an_error_on_the_line_of_an_except():
 
 def test_a_statement_in_a_case_can_be_cut():
     path = Path("job.py")
-    tree = marked(b"match 1:\n    case 1:\n        print('spare')\n        1 / 0\n", path, 0)
+    tree = marked(b"match 1:\n    case 1:\n        print('spare')\n        int('x')\n", path, 0)
     program = Program(path, {path: tree}, JobOptions())
     texts = [program.edited(edit).texts[path] for edit in cuts.statements(program)]
-    assert any("1 / 0" in text and "spare" not in text for text in texts)
+    assert any("int('x')" in text and "spare" not in text for text in texts)

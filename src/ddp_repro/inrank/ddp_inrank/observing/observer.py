@@ -30,7 +30,8 @@ from . import (
 from .imports import when_imported
 
 _MOST_ANCESTORS = 16
-_CHANGED_BY_A_RESTART = (b"RESUME", b"RESTART", b"RETR", b"ATTEMPT", b"_PORT", b"RANK", b"ELASTIC", b"OLDPWD")
+_CHANGED_BY_A_RESTART = (b"RESUME", b"RESTART", b"RETR", b"ATTEMPT", b"_PORT", b"RANK", b"ELASTIC")
+_OF_THE_SHELL = (b"_", b"SHLVL", b"OLDPWD")
 _is_readable = False
 
 
@@ -114,6 +115,6 @@ def _digest_of_variables() -> int:
     kept = (
         name + b"=" + value
         for name, value in sorted(os.environb.items())
-        if not any(word in name for word in _CHANGED_BY_A_RESTART)
+        if name not in _OF_THE_SHELL and not any(word in name for word in _CHANGED_BY_A_RESTART)
     )
     return int.from_bytes(b"\0".join(kept), "big") % 1_000_000_007
