@@ -97,6 +97,31 @@ def join(rank, name="first"):
 """
 
 
+@pytest.mark.parametrize(
+    ("failing", "cause"),
+    [("raise KeyError", (1, "KeyError")), ("dist.barrier()", (0, "SIGKILL"))],
+    ids=["its own", "an echo"],
+)
+def test_a_rank_that_is_ended_on_its_way_out_keeps_its_error(ddp, script, tmp_path, failing, cause):
+    body = f"""
+        def work(rank):
+            join(rank)
+            if rank == 0:
+                dist.destroy_process_group()
+                while not os.path.exists("leaving"): time.sleep(0.01)
+                os.kill(os.getpid(), 9)
+            try:
+                try: {failing}
+                except Exception: sys.exit(1)
+            finally:
+                open("leaving", "w")
+                time.sleep(60)
+        torch.multiprocessing.start_processes(work, nprocs=2, start_method="fork")
+    """
+    outcome = ddp.run(script(body, preamble=RANKS), cwd=tmp_path, timeout=60)
+    assert (outcome.cause.rank, outcome.cause.type) == cause, outcome
+
+
 def test_ending_a_pool_of_ranks_is_no_failure(ddp, script, tmp_path):
     job = script(
         "with multiprocessing.get_context('fork').Pool(2) as pool: pool.map(join, [0, 1], 1)", preamble=RANKS

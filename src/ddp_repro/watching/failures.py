@@ -56,9 +56,9 @@ def error_of(process: Process) -> Error | None:
                 "SystemExit", "exited with code 0 before the function returned", stack=process.exit_stack
             )
         return None
-    if process.swallowed and (
-        code is None or code > 0 or (process.finished and not process.finished_cleanly)
-    ):
+    # A launcher may end a rank that is already on its way out.
+    was_leaving = (process.finished and not process.finished_cleanly) or was_ended_by_launcher(process)
+    if process.swallowed and (code is None or code > 0 or was_leaving):
         return process.swallowed
     if code is None:
         return Error("UnknownExit", "ended before its script did, and its parent kept the reason")
