@@ -45,7 +45,7 @@ def _try(bug: Bug, folder: Path, python: str) -> tuple[list[str], list[str]]:
     ]
     showing = [run for run in runs if run.result == "shows"]
     if case.package == "torch" and runs[-1].result != "shows":
-        return [], []  # each release takes gigabytes, and none of these scripts has an optimizer
+        return [], []  # each release takes gigabytes
 
     def ask(command: list[str], key: str, field: str, workaround: bool) -> list[str]:
         words = [*command, "job.py", "--json", "--python", python, *_launch(case)]
