@@ -174,8 +174,6 @@ def test_an_error_on_the_line_of_an_except():
 
 
 def test_a_statement_in_a_case_can_be_cut():
-    path = Path("job.py")
-    tree = marked(b"match 1:\n    case 1:\n        print('spare')\n        int('x')\n", path, 0)
-    program = Program(path, {path: tree}, JobOptions())
-    texts = [program.edited(edit).texts[path] for edit in cuts.statements(program)]
+    program = program_of("match 1:\n    case 1:\n        print('spare')\n        int('x')\n")
+    texts = [program.edited(edit).texts[program.entry] for edit in cuts.statements(program)]
     assert any("int('x')" in text and "spare" not in text for text in texts)
