@@ -70,6 +70,7 @@ def test_another_module_is_no_restart_on_a_python_that_keeps_no_command_line(cau
         ("python flaky | cat; python flaky --test", "AssertionError"),
         ("python picky --lr 1 --seed 2 | cat; python picky --lr 2 --seed 1", "AssertionError"),
         ("for each in 1 2; do SEED=$each python seeded | cat; done", "AssertionError"),
+        ("for each in 1 2; do PRETRAINED=$each python first | cat; done", "ZeroDivisionError"),
         ("for each in 1 2; do MASTER_PORT=$each python first | cat; done", None),
         ("python raises || echo optional; python fine; true", None),
         ("python fine; python -c 'import absent' || true", None),

@@ -30,7 +30,16 @@ from . import (
 from .imports import when_imported
 
 _MOST_ANCESTORS = 16
-_CHANGED_BY_A_RESTART = (b"RESUME", b"RESTART", b"RETR", b"ATTEMPT", b"_PORT", b"RANK", b"ELASTIC")
+_CHANGED_BY_A_RESTART = (
+    b"RESUME",
+    b"RESTART",
+    b"RETRY",
+    b"RETRIES",
+    b"ATTEMPT",
+    b"_PORT",
+    b"RANK",
+    b"ELASTIC",
+)
 _OF_THE_SHELL = (b"_", b"SHLVL", b"OLDPWD")
 _is_readable = False
 
