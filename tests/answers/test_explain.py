@@ -313,11 +313,28 @@ def test_a_symptom_with_other_causes_is_never_confirmed(toy_bug):
         ("It worked with\nlightning==2.0.8\nand fails with\nlightning==2.1.0", {}),
         (" - lightning==2.0.8\n + lightning==2.4.0\n + torch==2.4.1", {"torch": "2.4.1"}),
         ("lightning          2.3.0   /home/me/lightning\npytorch-lightning  1.9.5", {}),
+        ('File "/site-packages/lightning/a.py"\npytorch-lightning==1.9.5', {}),
+        ('File "/site-packages/lightning/a.py"\nPyTorch Lightning Version: 2.1.3', {"lightning": "2.1.3"}),
+        (
+            'File "/site-packages/pytorch_lightning/a.py"\nlightning==2.3.0\npytorch_lightning==1.9.5',
+            {"lightning": "1.9.5"},
+        ),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_the_versions_that_a_log_states(lines, versions):
     assert answer(f"{lines}\n")["versions"] == versions
+
+
+def test_an_error_after_a_whole_traceback_does_not_get_its_frames(real_log):
+    assert explain(real_log.replace(MESSAGE, f"KeyError: 1\n{MESSAGE}")) == []
+
+
+@pytest.mark.parametrize("time", ["2027-01-04T10:00:00.123Z ", "[2027-01-04 10:00:00,123] ", "10:00:00 "])
+def test_timestamps_do_not_join_two_tracebacks(real_log, time):
+    log = real_log.replace(MESSAGE, "StopIteration") + traceback("main", MESSAGE)
+    assert explain(prefixed(log, time)) == []
+    assert explain(prefixed(real_log, time)) == ["cpu_tensor_sync_dist"]
 
 
 def test_a_version_without_the_bug_rules_it_out(real_log):

@@ -60,6 +60,7 @@ lightning===2.2.5
 lightning-utilities==0.11.2
 torch @ https://example.org/torch-2.4.1%2Bcpu-cp311-cp311-linux_x86_64.whl#sha256=00
 """,
+    "in brackets and among bounds": "lightning[extra] (==2.2.5)\ntorch>=2, ==2.4.1+cpu,<3\n",
     "uv.lock": UV_LOCK,
     "poetry.lock": """\
 [[package]]

@@ -143,7 +143,9 @@ def _conda_lines(text: str) -> Iterator[str]:
 
 def _required(name: str, wanted: str, marker: str | None) -> _Entry:
     package = canonicalize_name(name)
-    exact = _EXACT.fullmatch(unquote(wanted))
+    wanted = wanted.strip("() ")
+    clauses = (each.strip() for each in wanted.split(",") if "==" in each)
+    exact = next(filter(None, map(_EXACT.fullmatch, (unquote(wanted), *clauses))), None)
     version = _valid(exact[exact.lastgroup or 0]) if exact else None
     return _Entry(_CONDA_NAMES.get(package, package), version, _checked((marker,) if marker else ()), wanted)
 

@@ -24,6 +24,7 @@ _SIGNS = [
     *((re.compile(sign), _MESSAGE_LINES) for sign in ("Error: ", "Exception: ")),
 ]
 _RANK = re.compile(r"\[(?:rank ?|default|\d+,)\d+\]:?(?:<std\w+>:)?|^\s*\d+: ")
+_TIMESTAMP = re.compile(r"^\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,]*(?:Z|[+-]\d\d:?\d\d)?]?")
 _GLOBAL_RANK = re.compile(r"\[rank\d+\]")
 _FRAME = re.compile(r'\.py"?(?:, line |:)\d+[,:]? in (?:\w+\.)*([\w<>]+)')
 _WRAPPED_FRAME = re.compile(r"\d in ([\w<>]+)$")
@@ -44,6 +45,8 @@ class _Stream:
     error: str = ""
     has_error: bool = False
     """Whether one followed the last frame."""
+    is_complete: bool = False
+    """Whether each traceback that began has had its error, so that a further error has no frames."""
     message: list[str] = field(default_factory=list)
     last_in_box: str = ""
 
@@ -57,7 +60,8 @@ class _Stream:
             yield from self.flush()
             if not self.open_tracebacks:
                 self.functions.clear()
-            self.open_tracebacks += 1
+            self.open_tracebacks += line.count("(most recent call last)")
+            self.is_complete = False
         elif _DUMP_START.search(line):
             yield from self._start_dump()
         elif spied := _PY_SPY_FRAME.search(line):
@@ -67,10 +71,13 @@ class _Stream:
         elif frames:
             yield from self._flush_error()
             self.functions += frames
-            self.has_error = False
+            self.has_error = self.is_complete = False
         elif not (self.is_dump or boxed) and (error := self._error_in(line)):
             yield from self._flush_error()
+            if self.is_complete:
+                self.functions.clear()
             self.error, self.message, self.has_error = error[1], [error[2] or ""], True
+            self.is_complete = self.open_tracebacks == 1
             self.open_tracebacks = max(0, self.open_tracebacks - 1)
         elif self.error and len(self.message) < _MESSAGE_LINES:
             self.message.append(line.strip())
@@ -116,6 +123,7 @@ def traces_in(chunks: Iterable[str]) -> Iterator[Trace]:
                 yield from stream.close()
             streams.clear()
         else:
+            line = _TIMESTAMP.sub("", line)
             # srun labels a task, which under torchrun has several ranks.
             rank = _GLOBAL_RANK.search(line) or _RANK.search(line)
             text = _STRAY.sub("", _RANK.sub("", line) if rank else line).rstrip()
