@@ -30,16 +30,8 @@ from . import (
 from .imports import when_imported
 
 _MOST_ANCESTORS = 16
-_CHANGED_BY_A_RESTART = (
-    b"RESUME",
-    b"RESTART",
-    b"RETRY",
-    b"RETRIES",
-    b"ATTEMPT",
-    b"_PORT",
-    b"RANK",
-    b"ELASTIC",
-)
+_OF_A_RESTART = (b"RESUM", b"RESTART", b"RETRY", b"RETRIES", b"ATTEMPT", b"TORCHELASTIC")
+_OF_A_PROCESS = (b"", b"LOCAL", b"GLOBAL", b"WORLD", b"NODE", b"MACHINE", b"GROUP", b"ROLE", b"PMI", b"PMIX")
 _OF_THE_SHELL = (b"_", b"SHLVL", b"OLDPWD")
 _is_readable = False
 
@@ -124,6 +116,13 @@ def _digest_of_variables() -> int:
     kept = (
         name + b"=" + value
         for name, value in sorted(os.environb.items())
-        if name not in _OF_THE_SHELL and not any(word in name for word in _CHANGED_BY_A_RESTART)
+        if name not in _OF_THE_SHELL and not _may_change_in_a_restart(name)
     )
     return int.from_bytes(b"\0".join(kept), "big") % 1_000_000_007
+
+
+def _may_change_in_a_restart(name: bytes) -> bool:
+    """By whole words: LORA_RANK and DATA_PORTION are a sweep's."""
+    words = [b"", *name.split(b"_")]
+    is_a_rank = words[-1] == b"RANK" and words[-2] in _OF_A_PROCESS
+    return is_a_rank or b"PORT" in words or any(word.startswith(_OF_A_RESTART) for word in words)
