@@ -23,6 +23,7 @@ JOB = """
     change = os.environ["CHANGE"]
     data = torch.randn(48, 4) + random.random() + np.random.rand() + np.random.default_rng().random()
     model = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Dropout(0.2), nn.Linear(8, 1))
+    change == "submodule" and model.append(nn.Identity().eval())
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01, fused=change == "rounding")
     loader = DataLoader(data * (2 if change == "values" else 1), 4, shuffle=True)
     for step, batch in enumerate(each for epoch in range(1 if change == "steps" else 2) for each in loader):
@@ -142,3 +143,7 @@ def test_a_difference_before_the_noise_still_counts(compare):
 def test_a_step_time_counts_only_beyond_the_noise(trace, before, after, found):
     sides = ([at_pace(trace(""), seconds) for seconds in side] for side in (before, after))
     assert [(each.before, each.after) for each in steady_differences(*sides).found] == found
+
+
+def test_a_module_that_only_one_side_has_did_not_change_its_mode(compare):
+    assert compare("none", "submodule").found == []

@@ -86,11 +86,12 @@ def _indices(batch: Batch) -> str:
 def _modes(one: Optimizer, other: Optimizer) -> Difference | None:
     before: list[str] = []
     after: list[str] = []
+    in_both = set(one.modules) & set(other.modules)
     for mine, theirs in one.beside(other):
         before = before if mine.in_eval_mode is None else mine.in_eval_mode
         after = after if theirs.in_eval_mode is None else theirs.in_eval_mode
         for now, then, modes in ((after, before, ("train", "eval")), (before, after, ("eval", "train"))):
-            if names := _outermost(set(now) - set(then)):
+            if names := _outermost(in_both.intersection(now) - set(then)):
                 return Difference(
                     "modes", "", mine.step, *(f"{name_some(names)} in {mode} mode" for mode in modes)
                 )

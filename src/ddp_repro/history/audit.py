@@ -138,6 +138,8 @@ class Optimizer(Struct, gc=False, kw_only=True):
     parameters: list[Parameter]
     weights: list[float]
     """Before its first step."""
+    modules: list[str] = []
+    """Only in an audit in detail."""
     stepped_at: Stack = ()
     checks: list[Check] = []
 

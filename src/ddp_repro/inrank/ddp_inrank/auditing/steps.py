@@ -105,6 +105,7 @@ def _describe(optimizer: Any, known: _Optimizer) -> None:
         number=known.number,
         name=text(type(optimizer).__name__),
         parameters=described,
+        modules=[name for name, _ in known.modules],
         weights=list(map(repr, _checksums(_values(parameters)))),
     )
     exchanges.watch(parameters)
