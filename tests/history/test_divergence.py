@@ -42,6 +42,16 @@ dist.barrier()""",
         "extra_call",
         "if rank == 1 and type(model.module).__name__",
     ),
+    "a condition on the model's rank, inside one on the process's": (
+        """
+lora_rank = 8
+if rank == 1:  # fault
+    if lora_rank > 4:
+        dist.all_reduce(torch.ones(1))  # fault
+dist.barrier()""",
+        "extra_call",
+        "if rank == 1:",
+    ),
     "a skipped batch": (
         """
 for step, batch in enumerate(loader()):

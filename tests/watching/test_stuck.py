@@ -3,7 +3,7 @@ import pytest
 from ddp_repro.outcomes.model import Frame
 from ddp_repro.watching.events import Arrival, Thread, Wait
 from ddp_repro.watching.process import Creation, Process
-from ddp_repro.watching.roles import Role
+from ddp_repro.watching.roles import Role, waits_for_a_peer
 from ddp_repro.watching.stuck import Activity, Moment, Wakers, how_it_waits, stood_still
 
 IN_TORCH = (Frame("/env/site-packages/torch/distributed/distributed_c10d.py", 1, "recv"),)
@@ -121,3 +121,17 @@ def test_each_role_allows_its_own_activity(role, after, still):
 def test_a_new_thread_is_progress():
     asleep = Activity(True, 0, 0)
     assert stood_still({1: Role.PARKED, 2: Role.PARKED}, {1: asleep}, {1: asleep, 2: asleep}) is False
+
+
+@pytest.mark.parametrize(
+    ("file", "is_torchs"),
+    [
+        ("/conda/envs/torch/lib/python3.11/site-packages/torch/utils/data/dataloader.py", True),
+        ("/src/pytorch/torch/_tensor.py", True),
+        ("/conda/envs/torch/lib/python3.11/threading.py", False),
+        ("/home/me/torch/train.py", False),
+    ],
+)
+def test_a_folder_named_torch_is_not_torch(file, is_torchs):
+    thread = Thread(1, (Frame(file, 1, "wait"),), Wait("lock"))
+    assert waits_for_a_peer(thread, Process(1, backend="gloo")) == is_torchs

@@ -138,5 +138,5 @@ def _circle(waits: Mapping[int, tuple[Made, _Seen]]) -> Parting:
 def _may_wait(rank: Rank, call: Made) -> bool:
     """A healthy rank may post a `recv` long before its peer sends."""
     stack = rank.stack or rank.last_seen
-    is_blocked = not stack or "/torch/" in stack[-1].file or ".wait(" in stack[-1].source
+    is_blocked = not stack or stack[-1].in_torch or ".wait(" in stack[-1].source
     return rank.status != "passed" and (is_blocked or not call.channel.is_pair)

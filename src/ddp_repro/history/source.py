@@ -16,6 +16,7 @@ _ABOUT_THE_RANK = re.compile(
     r"rank|global_zero|process_zero|process_index|is_main|main_process|master|gpu_id"
 )
 _NOT_DISTRIBUTED = re.compile(r"\S*rank\S* (!=|==|>) -1|\S*rank\S* (>=|<) 0")
+_OF_THE_MODEL = re.compile(r"(lora|low|adapter|matrix)[_.]?rank|rank(ing|er)|rerank")
 
 
 def own_frames(stack: Stack) -> Stack:
@@ -111,7 +112,7 @@ def _depends_on_the_rank(jump: Frame) -> bool:
 
 
 def _is_about_the_rank(test: str) -> bool:
-    return bool(_ABOUT_THE_RANK.search(_NOT_DISTRIBUTED.sub("", test.lower())))
+    return bool(_ABOUT_THE_RANK.search(_OF_THE_MODEL.sub("", _NOT_DISTRIBUTED.sub("", test.lower()))))
 
 
 def _is_above(mine: Stack, theirs: Stack) -> bool:

@@ -80,7 +80,7 @@ def _cause(rank: int | None, error: Error) -> Cause:
 
 def _left_early(ranks: Sequence[Rank]) -> Cause | None:
     let_down = [rank.seconds or 0.0 for rank in ranks if rank.error and _missed_a_peer(rank.error)]
-    is_awaited = any(r.status == "hung" and r.stack and "/torch/" in r.stack[-1].file for r in ranks)
+    is_awaited = any(r.status == "hung" and r.stack and r.stack[-1].in_torch for r in ranks)
     needed_until = min(let_down) + _CLOCK_SLACK if let_down else float("inf") if is_awaited else 0.0
     # One that still runs could be in another group by now.
     gone = [

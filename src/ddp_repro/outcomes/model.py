@@ -20,6 +20,9 @@ _LIBRARY_FILE = re.compile(
     r"|transformers|accelerate|hydra|jsonargparse|_pytest|pluggy)/"
 )
 
+# Installed, or a checkout. A project's folder or a conda environment may be named torch too.
+_TORCH_FILE = re.compile(r"(-packages|/pytorch)/torch/|/torch/(distributed|autograd)/")
+
 
 @lru_cache(maxsize=4096)
 def _is_library(file: str) -> bool:
@@ -34,6 +37,10 @@ class Frame(Struct, frozen=True):
     @property
     def in_library(self) -> bool:
         return _is_library(self.file)
+
+    @property
+    def in_torch(self) -> bool:
+        return bool(_TORCH_FILE.search(self.file))
 
     @property
     def is_installed(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from ..outcomes.model import Error, Frame, Stack
 from .events import Arrival, Event, Python, Thread
 
-_FRAMEWORKS = ("/torch/", "/lightning", "/pytorch_lightning/", "/multiprocessing/")
+_FRAMEWORKS = ("-packages/torch/", "-packages/lightning", "-packages/pytorch_lightning/", "/multiprocessing/")
 
 
 class Creation(NamedTuple):

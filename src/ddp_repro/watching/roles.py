@@ -88,7 +88,7 @@ def waits_for_a_peer(thread: Thread, process: Process) -> bool:
     if not thread.stack or process.backend is None:
         return False
     innermost = thread.stack[-1]
-    return "/torch/" in innermost.file or (not innermost.in_library and ".wait(" in innermost.source)
+    return innermost.in_torch or (not innermost.in_library and ".wait(" in innermost.source)
 
 
 def _is_job_code(frame: Frame, main: Stack) -> bool:
