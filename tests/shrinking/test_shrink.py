@@ -127,6 +127,32 @@ def test_a_command_made_with_click_loses_its_arguments(project, shrink):
     assert ERROR in shrunk.run().stderr
 
 
+def test_one_command_of_several_is_called_directly(project, shrink):
+    body = """\
+        import statistics
+        import click
+
+        @click.group()
+        def app():
+            print("starting")
+
+        @app.command()
+        def export():
+            print("exporting")
+
+        @app.command()
+        @click.option("--count", default=3)
+        def train(count):
+            statistics.median(range(count))
+
+        app(prog_name="job")
+        """
+    project({"job.py": body})
+    shrunk = shrink("job.py", "--", "train", "--count", 0)
+    assert not any(word in shrunk.text for word in ("click", "export", "sys.argv")), shrunk.text
+    assert ERROR in shrunk.run().stderr
+
+
 def test_the_same_error_from_another_line_is_another_fault(project, shrink):
     body = """\
         import statistics

@@ -73,12 +73,31 @@ def entry_points(program: Program, trace: Trace, privacy: Privacy) -> Iterator[E
             roots = (
                 dotted(getattr(each, "func", each)).partition(".")[0] for each in function.decorator_list
             )
-            if any(origins.get(root, "").partition(".")[0] in _READS_ARGUMENTS for root in roots):
+            apps = _apps_of(function) if function in trace.ran else set()
+            if apps or any(origins.get(root, "").partition(".")[0] in _READS_ARGUMENTS for root in roots):
                 used = [each for each in parameters_of(function) if (function, each.arg) in read]
                 sources = (next(iter(trace.sources["value"].get(each, ())), None) for each in used)
                 defaults = [privacy.cleared(new_expression(source or "None")) for source in sources]
                 arguments = changed(function.args, args=used, defaults=defaults, kwarg=None)
-                yield {function: changed(function, decorator_list=[], args=arguments)}
+                plain = changed(function, decorator_list=[], args=arguments)
+                yield {**_in_place_of(apps, function, tree), function: plain}
+
+
+def _apps_of(function: Function) -> set[str]:
+    """The Typer apps or click groups of which it is a command."""
+    names = (dotted(getattr(each, "func", each)) for each in function.decorator_list)
+    return {name.removesuffix(".command") for name in names if name.endswith(".command")} - {
+        *_READS_ARGUMENTS
+    }
+
+
+def _in_place_of(apps: set[str], command: Function, tree: ast.Module) -> Edit:
+    """The command is called instead of its app, whose other commands go."""
+    edit: Edit = {node: None for node in tree.body if isinstance(node, Function) and _apps_of(node) & apps}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and dotted(node.func) in apps:
+            edit[node] = new_expression(f"{command.name}()")
+    return edit
 
 
 def values(program: Program, trace: Trace, privacy: Privacy) -> Iterator[Edit]:
