@@ -177,3 +177,11 @@ def test_a_statement_in_a_case_can_be_cut():
     program = program_of("match 1:\n    case 1:\n        print('spare')\n        int('x')\n")
     texts = [program.edited(edit).texts[program.entry] for edit in cuts.statements(program)]
     assert any("int('x')" in text and "spare" not in text for text in texts)
+
+
+@pytest.mark.parametrize(("reader", "is_doomed"), [("", True), ("class Other(Base):", False)])
+def test_an_attribute_is_missed_only_by_the_class_that_set_it(reader, is_doomed):
+    source = f"class Net:\n  def build(self): self.decode = 1\n{reader}\n  def run(self): self.decode()\n"
+    program = program_of(source)
+    setting = program.trees[program.entry].body[0].body[0].body[0]
+    assert program.edited({setting: None}).is_doomed(program) == is_doomed

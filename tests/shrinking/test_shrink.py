@@ -1,6 +1,7 @@
 """The command, on jobs without torch. The manual's example and test_training.py have real ranks."""
 
 import ast
+import json
 import re
 import signal
 import subprocess
@@ -124,6 +125,23 @@ def test_a_command_made_with_click_loses_its_arguments(project, shrink):
     shrunk = shrink("job.py", "--", "--count", 0)
     assert shrunk.answer["command"] == "python repro.py"
     assert "click" not in shrunk.text
+    assert ERROR in shrunk.run().stderr
+
+
+def test_a_section_of_a_configuration_file_becomes_a_literal(project, shrink):
+    body = """\
+        import json, statistics
+
+        def train(options):
+            statistics.median([each for each in options.values() if each < 0])
+
+        config = json.load(open("config.json"))
+        train(config["train"])
+        """
+    section = {f"a_long_name_of_an_option_{number}": number for number in range(5)}
+    project({"job.py": body, "config.json": json.dumps({"train": section})})
+    shrunk = shrink("job.py")
+    assert "config.json" not in shrunk.text
     assert ERROR in shrunk.run().stderr
 
 

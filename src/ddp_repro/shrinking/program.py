@@ -12,7 +12,7 @@ from ..errors import UsageError
 from ..running.options import JobOptions
 from .references import with_references
 from .scopes import Scopes, is_read
-from .syntax import Edit, head_of, mark_of, marks_in, parents_in, rewritten, statements_in
+from .syntax import Edit, dotted, head_of, mark_of, marks_in, parents_in, rewritten, statements_in
 from .tidying import tidied, unused_names
 
 MARKS_PER_FILE = 10**7
@@ -103,8 +103,10 @@ class Program:
             return True
         if self._undefined - before._undefined:
             return True
-        read, written = self._attributes
-        if read & before._attributes[1] - written:
+        needed = {name for _, name in self._of_self(are_read=True) & before._of_self(are_read=False)}
+        if needed - {
+            node.attr for node in self.parents if isinstance(node, ast.Attribute) and not is_read(node)
+        }:
             return True
         try:
             with _quietly():
@@ -119,11 +121,18 @@ class Program:
         return {name for scopes in self.scopes.values() for name in scopes.undefined()}
 
     @cached_property
-    def _attributes(self) -> tuple[set[str], set[str]]:
-        """Those of `self` that are read, and all that are written."""
-        nodes = [node for node in self.parents if isinstance(node, ast.Attribute)]
-        read = {node.attr for node in nodes if is_read(node) and getattr(node.value, "id", "") == "self"}
-        return read, {node.attr for node in nodes if not is_read(node)}
+    def _attributes(self) -> dict[ast.Attribute, tuple[str, str]]:
+        """Each with its class: what one class sets, another may have as a method or from a library."""
+        classes = (node for node in self.parents if isinstance(node, ast.ClassDef))
+        return {
+            node: (owner.name, node.attr)
+            for owner in classes
+            for node in ast.walk(owner)
+            if isinstance(node, ast.Attribute) and dotted(node.value) == "self"
+        }
+
+    def _of_self(self, are_read: bool) -> set[tuple[str, str]]:
+        return {pair for node, pair in self._attributes.items() if is_read(node) == are_read}
 
     def _names_of(self, path: Path) -> set[str]:
         as_main = {"__main__", "__mp_main__"} if path == self.entry else set()

@@ -31,13 +31,18 @@ _KEPT_CALLS = {"destroy_process_group", "__init__"}
 
 
 def never_ran(program: Program, trace: Trace) -> Iterator[Edit]:
+    """Block by block and the last first: half of such code would lack what the other half defines."""
+
+    def is_dead(node: ast.AST) -> bool:
+        first = node.body[0] if isinstance(node, ast.ExceptHandler) else node
+        return is_probed(first) and first not in trace.ran and not _is_anchored(node, program)
+
     def within(node: ast.AST) -> Iterator[Edit]:
-        for child in ast.iter_child_nodes(node):
-            first = child.body[0] if isinstance(child, ast.ExceptHandler) else child
-            if is_probed(first) and first not in trace.ran and not _is_anchored(child, program):
-                yield {child: None}
-            elif not isinstance(child, ast.expr):
-                yield from within(child)
+        children = [each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr)]
+        dead: Edit = dict.fromkeys(filter(is_dead, children))
+        yield from [dead] if dead else []
+        for child in reversed(children):
+            yield from () if child in dead else within(child)
 
     for tree in program.trees.values() if trace.ran else ():
         yield from within(tree)

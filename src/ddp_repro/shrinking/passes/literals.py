@@ -26,7 +26,7 @@ from ..trace import Trace
 _SETTING = re.compile(
     r"(self\.)?(args|cfg|conf|config|flags|hparams|opts?|options)\b[\w.\[\]']+$", re.IGNORECASE
 )
-_LONGEST_LITERAL = 100
+_LONGEST_LITERAL, _LONGEST_SETTING = 100, 400
 _READS_ARGUMENTS = ("hydra", "click", "typer", "rich_click")
 _PARTS_OF_A_CLI = ("model", "datamodule", "trainer")
 _FEW_SAMPLES = 64
@@ -144,7 +144,8 @@ def _literal_for(node: ast.AST, parent: ast.AST, literal: ast.expr) -> ast.expr 
         node is getattr(parent, "value", None) and isinstance(parent, ast.Attribute | ast.Subscript)
     )
     is_an_object = isinstance(literal, ast.Call) and last_name(literal) not in ("__ref__", "float")
-    if is_changed_in_place or is_an_object or len(ast.unparse(literal)) > _LONGEST_LITERAL:
+    longest = _LONGEST_SETTING if _is_a_setting(node) else _LONGEST_LITERAL  # it stands for a file
+    if is_changed_in_place or is_an_object or len(ast.unparse(literal)) > longest:
         return None
     return literal
 
