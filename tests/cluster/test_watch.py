@@ -191,7 +191,8 @@ def test_a_deadlock_behind_a_shell_is_named(sandbox, script, inspect, shell):
 def test_a_hung_job_is_ended_also_when_its_log_is_on_a_full_disk(sandbox, script):
     job = script("import threading; threading.Event().wait()")
     full = ["sh", "-c", 'exec "$@" 2>/dev/full', "sh"]
-    watch = sandbox.start("ddp_repro", *WATCH, "--end-hung", 0, "--", sys.executable, job, under=full)
+    words = [*WATCH, "--end-hung", 0, "--", sys.executable, job]
+    watch = sandbox.start("ddp_repro", *words, under=full, PYTHONUNBUFFERED="")
     watch.communicate(timeout=60)
     assert (watch.returncode, sandbox.processes()) == (124, [])
 

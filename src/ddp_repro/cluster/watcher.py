@@ -217,5 +217,6 @@ def complain(problem: str) -> None:
 
 
 def _tell(news: str) -> None:
-    with suppress(OSError):  # the job's log may be on a full disk
-        print(f"ddp-repro: {news}", file=sys.stderr)
+    # The job's log may be on a full disk. Text left in a buffer would then change the exit code.
+    with suppress(OSError):
+        os.write(2, os.fsencode(f"ddp-repro: {news}\n"))
