@@ -103,10 +103,10 @@ class Program:
             return True
         if self._undefined - before._undefined:
             return True
-        needed = {name for _, name in self._of_self(are_read=True) & before._of_self(are_read=False)}
-        if needed - {
-            node.attr for node in self.parents if isinstance(node, ast.Attribute) and not is_read(node)
-        }:
+        (read, _), (_, once_written) = self._own_attributes, before._own_attributes
+        needed = {name for _, name in read & once_written}
+        attributes = (node for node in self.parents if isinstance(node, ast.Attribute))
+        if needed - {node.attr for node in attributes if not is_read(node)}:
             return True
         try:
             with _quietly():
@@ -121,18 +121,17 @@ class Program:
         return {name for scopes in self.scopes.values() for name in scopes.undefined()}
 
     @cached_property
-    def _attributes(self) -> dict[ast.Attribute, tuple[str, str]]:
-        """Each with its class: what one class sets, another may have as a method or from a library."""
-        classes = (node for node in self.parents if isinstance(node, ast.ClassDef))
-        return {
-            node: (owner.name, node.attr)
-            for owner in classes
-            for node in ast.walk(owner)
-            if isinstance(node, ast.Attribute) and dotted(node.value) == "self"
-        }
+    def _own_attributes(self) -> tuple[set[tuple[str, str]], set[tuple[str, str]]]:
+        """Those of `self` that are read, and those that are written.
 
-    def _of_self(self, are_read: bool) -> set[tuple[str, str]]:
-        return {pair for node, pair in self._attributes.items() if is_read(node) == are_read}
+        Each with its class: what one class sets, another may have as a method or from a library.
+        """
+        read, written = set[tuple[str, str]](), set[tuple[str, str]]()
+        for owner in (node for node in self.parents if isinstance(node, ast.ClassDef)):
+            for node in ast.walk(owner):
+                if isinstance(node, ast.Attribute) and dotted(node.value) == "self":
+                    (read if is_read(node) else written).add((owner.name, node.attr))
+        return read, written
 
     def _names_of(self, path: Path) -> set[str]:
         as_main = {"__main__", "__mp_main__"} if path == self.entry else set()

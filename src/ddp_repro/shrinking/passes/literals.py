@@ -70,9 +70,7 @@ def entry_points(program: Program, trace: Trace, privacy: Privacy) -> Iterator[E
         origins = {name_of(alias): origin for alias, origin in imports_of(tree)}
         read = {key for key, nodes in program.scopes[path].variables.items() if any(map(is_read, nodes))}
         for function in (node for node in tree.body if isinstance(node, Function)):
-            roots = (
-                dotted(getattr(each, "func", each)).partition(".")[0] for each in function.decorator_list
-            )
+            roots = (name.partition(".")[0] for name in _decorators_of(function))
             apps = _apps_of(function) if function in trace.ran else set()
             if apps or any(origins.get(root, "").partition(".")[0] in _READS_ARGUMENTS for root in roots):
                 used = [each for each in parameters_of(function) if (function, each.arg) in read]
@@ -83,12 +81,14 @@ def entry_points(program: Program, trace: Trace, privacy: Privacy) -> Iterator[E
                 yield {**_in_place_of(apps, function, tree), function: plain}
 
 
+def _decorators_of(function: Function) -> list[str]:
+    return [dotted(getattr(each, "func", each)) for each in function.decorator_list]
+
+
 def _apps_of(function: Function) -> set[str]:
     """The Typer apps or click groups of which it is a command."""
-    names = (dotted(getattr(each, "func", each)) for each in function.decorator_list)
-    return {name.removesuffix(".command") for name in names if name.endswith(".command")} - {
-        *_READS_ARGUMENTS
-    }
+    owners = {name.removesuffix(".command") for name in _decorators_of(function) if name.endswith(".command")}
+    return owners.difference(_READS_ARGUMENTS)
 
 
 def _in_place_of(apps: set[str], command: Function, tree: ast.Module) -> Edit:
