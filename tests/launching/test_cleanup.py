@@ -47,7 +47,7 @@ def test_after_ctrl_c(sandbox, script):
 def test_after_the_controller_is_killed(sandbox, script):
     controller = sandbox.start("ddp_repro", "run", script(STUBBORN), "--ranks", 2, "--", "time.sleep(600)")
     sandbox.wait_until(both_ranks_are_ready(sandbox))
-    assert len(sandbox.processes()) >= 5
+    assert len(sandbox.processes()) >= 6
     os.killpg(controller.pid, signal.SIGKILL)
     controller.communicate()
     sandbox.wait_until(lambda: not sandbox.leftovers())
@@ -66,9 +66,38 @@ def test_warm_servers_end_with_pytest(sandbox, script, number):
 def test_a_server_that_is_still_importing_ends_with_pytest(sandbox, script):
     script(STUBBORN, preamble="import torch\n")
     controller = sandbox.start("pytest", script(TEST, name="test_it.py"))
-    sandbox.wait_until(lambda: len(sandbox.processes()) >= 3)
+    sandbox.wait_until(lambda: len(sandbox.processes()) >= 4)  # pytest, the folder's cleaner and two servers
     os.killpg(controller.pid, signal.SIGKILL)
     controller.communicate()
+    sandbox.wait_until(lambda: not sandbox.leftovers())
+
+
+KILLED_ON_THE_WAY = """
+    import os, sys
+
+    def die_as_the_folder_is_filled(event, args):
+        if event == "open" and str(args[0]).endswith("/events"):
+            os.kill(os.getpid(), 9)
+
+    sys.addaudithook(die_as_the_folder_is_filled)
+"""
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        TEST,
+        "def job():\n    pass\ndef test(ddp):\n    ddp.run(job, ranks=2)",
+        "import pytest\n@pytest.mark.on_ranks(2)\ndef test():\n    pass",
+    ],
+    ids=["script", "function", "marked"],
+)
+def test_pytest_is_killed_before_any_rank_is_asked_for(sandbox, script, test):
+    script(STUBBORN)
+    script(KILLED_ON_THE_WAY, name="conftest.py")
+    controller = sandbox.start("pytest", script(test, name="test_it.py"))
+    controller.communicate()
+    assert controller.returncode == -signal.SIGKILL
     sandbox.wait_until(lambda: not sandbox.leftovers())
 
 

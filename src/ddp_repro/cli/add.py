@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -65,6 +64,7 @@ def add(context: click.Context, /, script: Path, bug_id: str, folder: Path, **gi
 def _tried(script: Path, source: str) -> tuple[JobOptions, Outcome, set[str]]:
     """How the script is started, how it went in an empty folder, and the packages that it imports."""
     from ..running.execute import execute
+    from ..scratch import scratch_folder
     from ..shrinking.program import parsed
     from ..shrinking.script import packages_of, words_for_run
 
@@ -74,6 +74,6 @@ def _tried(script: Path, source: str) -> tuple[JobOptions, Outcome, set[str]]:
     )
     if subject.options.max_steps:
         raise UsageError("a known bug cannot use --max-steps: make the script itself stop early")
-    with tempfile.TemporaryDirectory(prefix="ddp-repro-") as folder:
-        outcome = execute(replace(subject, options=replace(subject.options, cwd=folder)))
+    with scratch_folder() as folder:
+        outcome = execute(replace(subject, options=replace(subject.options, cwd=str(folder))))
     return subject.options, outcome, packages_of(parsed(source, script), subject.interpreter)

@@ -20,6 +20,7 @@ from ..inrank.ddp_inrank.starting.handover import die_by
 from ..inrank.ddp_inrank.starting.keeper import adopt_orphans, reap
 from ..launching.folder import run_folder
 from ..launching.variables import observer_variables
+from ..scratch import folder_without_cleaner
 from .place import find_place
 from .scratch import Scratch
 from .watcher import LAST_WORDS, Exit, Signalled, Watcher, complain
@@ -33,7 +34,7 @@ _LONGEST_FAREWELL = LAST_WORDS + 5  # the shared folder may not answer
 def watch(command: Sequence[str], shared: Path, end_hung: float | None, audit: bool) -> int:
     with ExitStack() as stack:
         try:
-            folder = stack.enter_context(run_folder(None))
+            folder = stack.enter_context(run_folder(None, folder_without_cleaner()))
         except HarnessError as error:
             complain(f"{error}; nothing is watched")
             _restore_signals(set())

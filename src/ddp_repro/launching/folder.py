@@ -2,11 +2,9 @@
 
 import ctypes
 import os
-import shutil
 import socket
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from ..errors import HarnessError
@@ -20,11 +18,10 @@ _fallocate = ctypes.CDLL(None).fallocate
 
 
 @contextmanager
-def run_folder(call: Call | None, parent: Path | None = None) -> Iterator[Path]:
+def run_folder(call: Call | None, place: AbstractContextManager[Path]) -> Iterator[Path]:
     with ExitStack() as cleanup:
         try:
-            folder = Path(tempfile.mkdtemp(prefix="ddp-repro-", dir=parent)).resolve()
-            cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+            folder = cleanup.enter_context(place)
             (folder / INTACT).touch()
             (folder / CALL).write_bytes(call.payload if call else b"-")  # also finds a disk that is full
             (folder / EVENTS).touch()

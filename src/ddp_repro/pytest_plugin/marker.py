@@ -1,6 +1,5 @@
 """What the `on_ranks` marker does."""
 
-import tempfile
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from ..launching.calls import check_runs_when_called
 from ..outcomes.model import Outcome
 from ..outcomes.report import report
 from ..outcomes.terminal import without_control_codes
+from ..scratch import scratch_folder
 from . import surroundings
 from .accounts import Account, errors_of, read_accounts, show_warnings, warn_of_returned_value
 from .failures import RanksFailed, Refusal
@@ -35,7 +35,8 @@ def check_kind(item: pytest.Item) -> None:
 def run_test(item: pytest.Function, runner: Runner, watch: FixtureWatch, marker: pytest.Mark) -> None:
     try:
         expect, not_carried, options = _options(*marker.args, **marker.kwargs)
-        with tempfile.TemporaryDirectory(prefix="ddp-repro-test-") as folder:
+        with scratch_folder() as scratch:
+            folder = str(scratch)
             arguments = surroundings.arguments_of(item)
             test = surroundings.gather(item, watch, folder, arguments, not_carried, options.get("env") or ())
             outcome = runner.run(test, kwargs=arguments, **options)

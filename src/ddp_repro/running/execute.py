@@ -1,10 +1,8 @@
 """The one way to run a job: provide its versions, run it, and check that it imported them."""
 
 import math
-import tempfile
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from pathlib import Path
 from threading import Event
 from typing import TextIO
 
@@ -17,6 +15,7 @@ from ..errors import NotFaked, Unavailable
 from ..launching.servers import Servers
 from ..outcomes.gpus import not_faked
 from ..outcomes.model import Cause, Outcome
+from ..scratch import scratch_folder
 from .building import IN_PLACE, Placement
 from .run import run
 from .subject import Subject
@@ -41,8 +40,7 @@ def execute(
     provision = provision or subject.provide_for_one_run()
     with ExitStack() as stack:
         if subject.trial and not (placement.folder or subject.options.cwd):
-            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="ddp-repro-"))
-            placement = replace(placement, folder=Path(scratch))
+            placement = replace(placement, folder=stack.enter_context(scratch_folder()))
         job, next_job = subject.job(provision, placement), None
         if servers and next_step:
             with suppress(Unavailable):

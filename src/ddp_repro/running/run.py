@@ -26,6 +26,7 @@ from ..launching.variables import job_environment, observer_variables
 from ..launching.warm import WarmStart, warm_start
 from ..outcomes.model import Outcome
 from ..outcomes.secrets import Secrets
+from ..scratch import scratch_folder
 from ..watching.audits import at_work, read_audits
 from ..watching.conclusion import conclude
 from ..watching.journals import note_progress, read_histories
@@ -52,7 +53,7 @@ def run(
 ) -> Outcome:
     started = time.monotonic()
     with (
-        run_folder(job.call, job.namespace.runs if job.namespace else None) as folder,
+        run_folder(job.call, scratch_folder(job.namespace.runs if job.namespace else None)) as folder,
         reserved_port() as port,
     ):
         commands = plan(job, port, folder)

@@ -1,6 +1,6 @@
 """The parent of one job process. It adopts every descendant, and ends them all with the job.
 
-It lives outside the controller's session, so it also cleans up after a controller that was killed.
+It lives outside the controller's session, so it also ends the job of a controller that was killed.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ import ctypes
 import fcntl
 import os
 import select
-import shutil
 import signal
 import socket
 import time
@@ -39,15 +38,12 @@ def keep(channel: socket.socket, request: dict[str, Any], fds: list[int], closin
     if pid is None:  # the controller takes the silence for a refusal
         channel.close()
         return False
-    order = None
     try:
         with suppress(ConnectionError):
             wire.send(channel, ("started", pid, os.getpid()))
-            order = _report_exits(channel, pid)
+            _report_exits(channel, pid)
     finally:
         end_descendants()
-        if order != "end":  # the controller is dead
-            shutil.rmtree(request["folder"], ignore_errors=True)
         channel.close()
     return False
 
@@ -65,7 +61,7 @@ def _inherit(request: dict[str, Any], fds: list[int]) -> None:
     os.umask(request["umask"])
 
 
-def _report_exits(channel: socket.socket, pid: int) -> str | None:
+def _report_exits(channel: socket.socket, pid: int) -> None:
     woken, wake = socket.socketpair()
     wake.setblocking(False)
     signal.set_wakeup_fd(wake.fileno(), warn_on_full_buffer=False)
@@ -77,9 +73,8 @@ def _report_exits(channel: socket.socket, pid: int) -> str | None:
                 running = running and child != pid
                 wire.send(channel, ("exited", child, code, time.monotonic()))
             if channel in select.select([channel, woken], [], [])[0]:
-                order: str | None = wire.receive(channel)[0]
-                if order != "kill":
-                    return order
+                if wire.receive(channel)[0] != "kill":  # the job is over, or the controller is dead
+                    return
                 if running:
                     kill(pid, signal.SIGKILL)
             else:

@@ -6,7 +6,6 @@ import ctypes
 import fcntl
 import os
 import select
-import shutil
 import signal
 import socket
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from typing import Iterator
 
 from ..altering import launcher_sleep
 from ..auditing import auditor
-from . import hooks, keeper, preload, wire
+from . import hooks, keeper, preload
 from .tree import Node, leave
 
 
@@ -26,8 +25,6 @@ def _leaving_with(owner: socket.socket) -> Iterator[None]:
         poll = select.poll()
         poll.register(owner, select.POLLHUP)
         if poll.poll(0):
-            while request := wire.receive(owner)[0]:
-                shutil.rmtree(request["folder"], ignore_errors=True)
             leave()
 
     inherited = signal.signal(signal.SIGIO, leave_if_abandoned)
