@@ -62,7 +62,8 @@ def test_a_malicious_release_is_refused_by_every_path(index, script, sandbox, na
         index.publish(name, version)
     for version, wanted in enumerate(["==2.6.2", ">2.6.1,<2.6.4", "<2.6.4"], 1):
         index.publish("toylib", version, "def work(): pass", [f"Requires-Dist: {name}{wanted}"])
-    script(f"import {name.replace('-', '_')}", name="imports.py")
+    # With a plain import, warm servers would spend most of the test on importing torch.
+    script(f"__import__('{name.replace('-', '_')}')", name="imports.py")
     for words in (
         f"run job.py --with {name}==2.6.2",
         f"run job.py --with {name.upper()}===2.6.3.0",
