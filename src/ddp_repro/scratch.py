@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 import subprocess
 import sys
 import tempfile
@@ -60,10 +61,10 @@ def remove_tree(folder: Path) -> None:
 
 def _unlock(folder: Path) -> None:
     with suppress(OSError):
-        folder.chmod(0o700)
-        for entry in list(os.scandir(folder)):
-            if entry.is_dir(follow_symlinks=False):
-                _unlock(Path(entry))
+        if stat.S_ISDIR(folder.lstat().st_mode):  # a job can put a link in its folder's place
+            folder.chmod(0o700)
+            for entry in list(folder.iterdir()):
+                _unlock(entry)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import signal
 
 import pytest
 
+from ddp_repro.scratch import scratch_folder
+
 STUBBORN = """
     import os, pathlib, signal, subprocess, sys, time
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -99,6 +101,16 @@ def test_pytest_is_killed_before_any_rank_is_asked_for(sandbox, script, test):
     controller.communicate()
     assert controller.returncode == -signal.SIGKILL
     sandbox.wait_until(lambda: not sandbox.leftovers())
+
+
+def test_a_link_in_place_of_a_folder_is_not_followed(tmp_path):
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    outside.chmod(0o755)
+    with scratch_folder(tmp_path) as folder:
+        folder.rmdir()
+        folder.symlink_to(outside)
+    assert outside.stat().st_mode & 0o777 == 0o755
 
 
 def test_after_an_xdist_worker_dies(sandbox, script):
