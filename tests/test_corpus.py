@@ -43,6 +43,7 @@ def servers():
         yield servers
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", one_job_for_each_fault(), ids=lambda recipe: recipe.fault)
 def test_a_generated_job_gets_its_status_and_rank(recipe, servers, tmp_path):
     trial = try_recipe(recipe, tmp_path, sys.executable, servers, patience=60)

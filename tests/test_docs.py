@@ -20,12 +20,14 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-def with_blocks(*languages):
+def with_blocks(*languages, slow=()):
     pages = [page for page in PAGES if any(blocks(page, language) for language in languages)]
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+    marks = dict.fromkeys(slow, pytest.mark.slow)
+    cases = [pytest.param(page, id=page.name, marks=marks.get(page.name, ())) for page in pages]
+    return pytest.mark.parametrize("page", cases)
 
 
-@with_blocks("python", "console")
+@with_blocks("python", "console", slow=["bisecting.md"])
 def test_examples_do_what_the_page_says(page, script, sandbox):
     files = [script(code, code.partition("\n")[0].removeprefix("# ")) for code in blocks(page, "python")]
     env = {**sandbox.env, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}

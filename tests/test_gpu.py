@@ -51,7 +51,7 @@ DEVICES_AND_HOST = """
 """
 
 
-@pytest.mark.parametrize("warm", [True, False])
+@pytest.mark.parametrize("warm", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_sharing_gives_each_rank_the_first_device_and_a_host_of_its_own(ddp, script, monkeypatch, warm):
     """Needs no GPU: Lightning only names the devices here."""
     monkeypatch.setattr("ddp_repro.environments.gpus.gpu_count", lambda: 1)

@@ -27,6 +27,19 @@ jobs:
       - name: Run the repros warm and cold
         run: scripts/dev pytest -n 2 --ddp-compare -k test_bug repros
 
+  slow:
+    if: github.event_name != 'schedule'
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version-file: .python-version
+      - name: Allow the namespaces that shrink and scan run in
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: scripts/dev pytest -n 3 -m slow
+
   pythons:
     if: github.event_name != 'schedule'
     runs-on: ubuntu-latest
@@ -103,7 +116,7 @@ jobs:
 
   report:
     if: github.event_name == 'push'
-    needs: [checks, repros]
+    needs: [checks, slow, repros]
     runs-on: ubuntu-latest
     permissions:
       contents: read

@@ -132,6 +132,7 @@ def test_two_torchrun_nodes_blame_the_first_failure(sandbox, group_script, torch
     assert [(rank["world_size"], rank["echo"]) for rank in outcome["ranks"]] == [(2, True), (2, False)]
 
 
+@pytest.mark.slow
 def test_a_slow_node_is_waited_for_and_a_hang_is_ended_if_asked(sandbox, group_script, torchrun, inspect):
     group_script("""
         while rank == 1 and not os.path.exists("go"):
@@ -165,9 +166,9 @@ def test_a_torchrun_node_that_never_came_is_named(sandbox, group_script, torchru
     "shell",
     [
         "{} 2>&1 | tee log",
-        "while :; do sleep 0.1; done & sleep 0.1; {}; echo done",
-        "timeout 1000 {}; echo done",
-        f"{find_uv_bin()} run --no-project --offline {{}}; echo done",
+        pytest.param("while :; do sleep 0.1; done & sleep 0.1; {}; echo done", marks=pytest.mark.slow),
+        pytest.param("timeout 1000 {}; echo done", marks=pytest.mark.slow),
+        pytest.param(f"{find_uv_bin()} run --no-project --offline {{}}; echo done", marks=pytest.mark.slow),
     ],
     ids=["tee", "monitor", "timeout", "uv run"],
 )

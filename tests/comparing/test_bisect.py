@@ -21,9 +21,11 @@ def ends(answer):
     ("bodies", "expected", "symptom"),
     [
         ([OK, OK, OK, BOOM, BOOM], ("3", "4"), "failed: KeyError: 'boom'"),
-        ([BOOM, OK, OK, OK, OK], ("1", "2"), "failed: KeyError: 'boom'"),
+        pytest.param([BOOM, OK, OK, OK, OK], ("1", "2"), "failed: KeyError: 'boom'", marks=pytest.mark.slow),
         ([OK, OK, OK, OK, HANG], ("4", "5"), "hung: rank 0 in wait"),
-        ([OK, OK, OTHER, OK, BOOM], ("4", "5"), "failed: KeyError: 'boom'"),
+        pytest.param(
+            [OK, OK, OTHER, OK, BOOM], ("4", "5"), "failed: KeyError: 'boom'", marks=pytest.mark.slow
+        ),
     ],
     ids=["break", "fix", "hang", "around another failure"],
 )
@@ -47,6 +49,7 @@ def test_a_release_that_blurs_the_answer_is_named(index, sandbox):
     assert sandbox.leftovers() == []
 
 
+@pytest.mark.slow
 def test_two_failures_need_a_symptom(index):
     index.releases(OTHER, OTHER, OK, BOOM, BOOM)
     refusal = index.answer(BISECT, code=1)
@@ -64,6 +67,7 @@ def test_with_json_the_likely_answer_goes_to_standard_error_before_any_repeat(in
     assert ends(json.loads(result.stdout)) == ("2", "3")
 
 
+@pytest.mark.slow
 def test_a_failure_that_goes_and_returns_is_told_apart_from_a_need(index, script, sandbox):
     for version in (1, 2):
         index.publish("toycolours", version)
@@ -83,6 +87,7 @@ def test_a_failure_that_goes_and_returns_is_told_apart_from_a_need(index, script
     assert found == [("1", "2", False), ("3", "4", True), ("4", "5", False)]
 
 
+@pytest.mark.slow
 def test_another_exit_code_is_another_change(index, sandbox):
     index.releases(OK, *(f"raise SystemExit({code})" for code in (2, 2, 3, 3)))
     told = sandbox.cli(*BISECT.split()).stdout
@@ -103,6 +108,7 @@ def test_scan_splits_at_a_number_but_not_at_what_differs_in_every_run(index, san
     ]
 
 
+@pytest.mark.slow
 def test_a_job_with_a_fixed_port_is_not_called_flaky(index):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = free.getsockname()
@@ -178,6 +184,7 @@ def test_a_companion_that_explains_the_change_is_named(index):
     assert answer["changes"] == [{"name": "helper", "was": "1", "now": "2"}]
 
 
+@pytest.mark.slow
 def test_only_the_extra_that_is_too_old_is_blamed(index, script, sandbox):
     for name, version in [("parser", 1), ("parser", 2), ("colours", 1), ("colours", 2)]:
         index.publish(f"toy{name}", version)
@@ -196,6 +203,7 @@ def test_only_the_extra_that_is_too_old_is_blamed(index, script, sandbox):
     assert "toycolours" not in told
 
 
+@pytest.mark.slow
 def test_git_goes_on_to_the_commit_and_leaves_the_checkout_alone(index, tmp_path_factory):
     index.releases(OK, BOOM)
     checkout = tmp_path_factory.mktemp("checkout")
@@ -218,7 +226,7 @@ def test_git_goes_on_to_the_commit_and_leaves_the_checkout_alone(index, tmp_path
     assert git("status", "--short", "--branch").splitlines()[1:] == [" M toylib/__init__.py"]
 
 
-@pytest.mark.parametrize("jobs", [1, 3])
+@pytest.mark.parametrize("jobs", [pytest.param(1, marks=pytest.mark.slow), 3])
 def test_scan_shows_a_bug_that_came_went_and_came_back(index, sandbox, jobs):
     index.releases(OK, BOOM, BOOM, OK, BOOM)
     index.publish("toylib", "6rc1")

@@ -15,7 +15,10 @@ from ddp_repro.comparing.workspace import NO_NAMESPACE
 from ddp_repro.running.subject import Subject
 from tests.conftest import AS_A_USER, needs_namespaces
 
-CONTAINED = [pytest.param(name, marks=needs_namespaces) for name in ("contained", "as a user")]
+CONTAINED = [
+    pytest.param("contained", marks=[needs_namespaces, pytest.mark.slow]),
+    pytest.param("as a user", marks=needs_namespaces),
+]
 contained = pytest.mark.parametrize("mode", CONTAINED)
 in_every_mode = pytest.mark.parametrize("mode", [*CONTAINED, "plain"])
 

@@ -15,6 +15,7 @@ def releases(index):
     return index
 
 
+@pytest.mark.slow
 def test_upgrade_offers_a_bisect_for_each_difference_and_each_finds_its_release(releases, tmp_path):
     answer = releases.answer("upgrade job.py --from toylib==1 --to toylib==5 --env A=b --strict", code=1)
     assert [(each["what"], each["before"], each["after"]) for each in answer["differences"]] == [

@@ -142,6 +142,7 @@ def test_a_warm_server_serves_only_its_own_number_of_gpus(ddp):
     assert counts == [[2], [torch.cuda.device_count()], [2]]
 
 
+@pytest.mark.slow
 def test_spawned_ranks_under_torchrun_and_the_command_line(sandbox, script):
     job = script("""
         import torch

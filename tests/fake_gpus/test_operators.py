@@ -17,6 +17,7 @@ CUDA_DIFFERS = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.on_ranks(1, fake_gpus=2, backend=None, audit=False)
 def test_results_and_refusals_agree_with_fake_tensor_mode(jobs):
     from torch._subclasses import FakeTensorMode

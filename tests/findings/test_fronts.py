@@ -52,6 +52,7 @@ def test_pytest_shows_the_findings_of_a_test_that_passes(pytester):
     run.stdout.fnmatch_lines(["*= ddp-repro findings =*", "*::test_leniently", "  collectives_mismatch: *"])
 
 
+@pytest.mark.slow
 def test_watch_audits_a_job_on_two_nodes(train, sandbox, tmp_path):
     train(
         "train(DataLoader(data.repeat(40, 1) + torch.arange(2560)[:, None] / 1e4, 64))", ranks=1

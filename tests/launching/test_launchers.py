@@ -13,7 +13,9 @@ import torch.distributed as dist
 from ddp_repro.cluster.place import expand_node_list, find_place
 
 
-@pytest.mark.parametrize("launcher", ["script", "env", "torchrun", "slurm"])
+@pytest.mark.parametrize(
+    "launcher", ["script", "env", pytest.param("torchrun", marks=pytest.mark.slow), "slurm"]
+)
 def test_lightning_trains_on_two_nodes(ddp, lightning_script, launcher):
     train = lightning_script("""
         trainer = fit(devices=1, num_nodes=2)
@@ -51,7 +53,7 @@ def test_the_slurm_launcher_gives_what_watch_reads(ddp, script):
     assert (tasks[3]["SLURM_TASKS_PER_NODE"], tasks[3]["SLURM_GTIDS"]) == ("1(x2),2", "2,3")
 
 
-@pytest.mark.parametrize("strategy", ["ddp", "ddp_fork", "ddp_spawn"])
+@pytest.mark.parametrize("strategy", ["ddp", "ddp_fork", pytest.param("ddp_spawn", marks=pytest.mark.slow)])
 def test_the_outcome_covers_ranks_that_lightning_starts(ddp, lightning_script, strategy):
     train = lightning_script(f"""
         def step(model):

@@ -145,8 +145,8 @@ def test_the_variables_that_a_job_may_change_are_found(script, source, variables
     ("conftest", "is_warm"),
     [
         ("os.environ['SOME_FLAG'] = '1'\nos.environ.setdefault('OTHER_FLAG', '1')", True),
-        ("sys.path.insert(0, os.path.dirname(__file__))", True),
-        ("os.environ['SOME_FLAG'] = os.environ.get('RANK', '')", False),
+        pytest.param("sys.path.insert(0, os.path.dirname(__file__))", True, marks=pytest.mark.slow),
+        pytest.param("os.environ['SOME_FLAG'] = os.environ.get('RANK', '')", False, marks=pytest.mark.slow),
     ],
 )
 def test_a_conftest_that_a_rank_runs_is_read(pytester, conftest, is_warm):

@@ -53,7 +53,7 @@ OBSERVER = """
 """
 
 
-@pytest.mark.parametrize("target", ["job.py", "-m job"])
+@pytest.mark.parametrize("target", ["job.py", pytest.param("-m job", marks=pytest.mark.slow)])
 def test_a_rank_sees_and_leaves_the_same(ddp, script, tmp_path, target):
     script(OBSERVER)
     script("", name="helper.py")

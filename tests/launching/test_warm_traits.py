@@ -56,6 +56,7 @@ def test_a_change_to_the_controller_reaches_the_next_warm_rank(script):
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["pass", *CHANGES])
 def test_a_rank_that_the_job_starts_inherits_from_its_parent(ddp, script, change):
     if "affinity" in change and len(os.sched_getaffinity(0)) == 1:

@@ -90,7 +90,7 @@ def test_output_and_warnings_of_ranks_reach_pytest(pytester):
     result.stdout.fnmatch_lines(["*FutureWarning: take care", "*Captured stdout call*", "*1] hello from 1"])
 
 
-@pytest.mark.parametrize("leave", ["sys.exit(0)", "os._exit(0)"])
+@pytest.mark.parametrize("leave", [pytest.param("sys.exit(0)", marks=pytest.mark.slow), "os._exit(0)"])
 def test_leaving_before_the_body_ends_is_a_failure(pytester, leave):
     pytester.makepyfile(f"import os, sys, pytest\n@pytest.mark.on_ranks(2)\ndef test(): {leave}")
     pytester.runpytest_subprocess().assert_outcomes(failed=1)

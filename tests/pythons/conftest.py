@@ -23,7 +23,13 @@ def find_python(minor):
     return asked and asked.stdout.strip()
 
 
-@pytest.fixture(params=READABLE_PYTHONS, ids="3.{}".format)
+MINORS = [
+    pytest.param(minor, id=f"3.{minor}", marks=() if minor == sys.version_info[1] else pytest.mark.slow)
+    for minor in READABLE_PYTHONS
+]
+
+
+@pytest.fixture(params=MINORS)
 def minor(request):
     return request.param
 

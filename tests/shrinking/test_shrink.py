@@ -57,7 +57,9 @@ def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
-@pytest.mark.parametrize("target", [["train.py"], ["-m", "train"]], ids=["script", "module"])
+@pytest.mark.parametrize(
+    "target", [["train.py"], pytest.param(["-m", "train"], marks=pytest.mark.slow)], ids=["script", "module"]
+)
 def test_a_project_becomes_one_short_script_with_its_error(project, shrink, sandbox, target):
     folder = project(PROJECT)
     before = contents(folder)
@@ -73,6 +75,7 @@ def test_a_project_becomes_one_short_script_with_its_error(project, shrink, sand
     assert sandbox.leftovers() == []
 
 
+@pytest.mark.slow
 def test_no_program_is_asked_about_twice(project, monkeypatch):
     monkeypatch.chdir(project(PROJECT))
     asked, real, lines = [], Sandbox.run, []
@@ -128,6 +131,7 @@ def test_a_command_made_with_click_loses_its_arguments(project, shrink):
     assert ERROR in shrunk.run().stderr
 
 
+@pytest.mark.slow
 def test_a_section_of_a_configuration_file_becomes_a_literal(project, shrink):
     body = """\
         import json, statistics
@@ -145,6 +149,7 @@ def test_a_section_of_a_configuration_file_becomes_a_literal(project, shrink):
     assert ERROR in shrunk.run().stderr
 
 
+@pytest.mark.slow
 def test_one_command_of_several_is_called_directly(project, shrink):
     body = """\
         import statistics
@@ -191,8 +196,11 @@ def test_the_same_error_from_another_line_is_another_fault(project, shrink):
     "check",
     [
         "if total != 10:\n        raise ValueError(f'the total is {total}')",
-        "if total == 10:\n        return\n    raise ValueError(f'the total is {total}')",
-        "assert total == 10, f'the total is {total}'",
+        pytest.param(
+            "if total == 10:\n        return\n    raise ValueError(f'the total is {total}')",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param("assert total == 10, f'the total is {total}'", marks=pytest.mark.slow),
     ],
     ids=["if", "early-return", "assert"],
 )
@@ -206,6 +214,7 @@ def test_a_check_of_the_jobs_own_keeps_its_condition_and_its_numbers(project, sh
     assert shrunk.run().stderr.endswith("the total is 7\n")
 
 
+@pytest.mark.slow
 def test_a_check_that_is_mended_in_the_script_passes(project, shrink):
     body = """\
         seen = []
@@ -223,6 +232,7 @@ def test_a_check_that_is_mended_in_the_script_passes(project, shrink):
     assert shrunk.run().returncode == 0
 
 
+@pytest.mark.slow
 def test_the_script_does_not_rely_on_what_only_the_harness_sets(project, shrink):
     project({"job.py": "import os\nos.environ['MASTER_PORT'] = '1'\nos.environ['MASTER_PORT'] + 1"})
     shrunk = shrink("job.py")
@@ -260,6 +270,7 @@ def test_secrets_and_home_folders_stay_out(project, shrink, script, tmp_path):
     assert shrunk.answer["needs"] == ["~/data.json"]
 
 
+@pytest.mark.slow
 def test_a_secret_that_the_fault_needs_is_left_out_and_said_to_be(project, shrink):
     project({"job.py": "import json\napi_key = '[4f9a1c77e2b8'\njson.loads(api_key)"})
     shrunk = shrink("job.py")
@@ -287,6 +298,7 @@ EVERY_OTHER_RUN = """\
     """
 
 
+@pytest.mark.slow
 def test_a_flaky_fault_needs_repeat(project, shrink):
     project({"job.py": EVERY_OTHER_RUN})
     refused = shrink("job.py")

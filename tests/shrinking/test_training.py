@@ -59,6 +59,7 @@ def with_plain_calls(search, privacy, plan):
     return search.best.texts[search.best.entry]
 
 
+@pytest.mark.slow
 def test_hydra_becomes_plain_calls(start):
     body = """\
         import hydra, lightning, torch
@@ -99,6 +100,7 @@ def test_lightning_cli_becomes_plain_calls(start):
     assert "LightningCLI(" not in text
 
 
+@pytest.mark.slow
 def test_a_finding_keeps_its_cause_with_random_data_and_fewer_ranks(start, project):
     body = """\
         import torch

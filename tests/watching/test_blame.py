@@ -61,7 +61,7 @@ def test_a_ranks_own_lost_connection_is_no_echo_and_a_wrapped_echo_is_one(ddp, g
     assert (outcome.cause.rank, [rank.echo for rank in outcome.ranks]) == (1, [True, False])
 
 
-@pytest.mark.parametrize("launcher", ["env", "torchrun"])
+@pytest.mark.parametrize("launcher", ["env", pytest.param("torchrun", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("leaving", "lines"), [("sys.exit(0)", [7]), ("os._exit(0)", [7]), ("pass", [])])
 def test_a_rank_that_leaves_early_is_the_cause(ddp, group_script, launcher, leaving, lines):
     job = group_script(f"if rank == 1: {leaving}\nelse: dist.barrier()")
@@ -70,6 +70,7 @@ def test_a_rank_that_leaves_early_is_the_cause(ddp, group_script, launcher, leav
     assert [frame.line for frame in outcome.cause.stack] == lines
 
 
+@pytest.mark.slow
 def test_a_wrapper_that_passes_an_exit_code_on_is_not_the_cause(ddp, script, group_script):
     job = group_script("if rank == 0: dist.barrier()")
     wrapper = f"""
@@ -150,7 +151,7 @@ def test_under_torchrun_the_rank_is_blamed_not_those_it_ends(ddp, script):
     assert (outcome.ranks[0].signal, outcome.ranks[0].echo) == ("SIGTERM", True)
 
 
-@pytest.mark.parametrize("warm", [True, False], ids=["warm", "cold"])
+@pytest.mark.parametrize("warm", [True, pytest.param(False, marks=pytest.mark.slow)], ids=["warm", "cold"])
 def test_a_child_that_dies_before_the_rendezvous(ddp, lightning_script, warm):
     """Lightning's pull request 18218. Give --ddp-python to see the releases before it."""
     outcome = ddp.run(

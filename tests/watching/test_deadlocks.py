@@ -41,8 +41,8 @@ def test_a_rendezvous_for_ranks_that_nobody_starts(ddp, group_script, rank, miss
     [
         ("ddp", "script", "Rich"),
         ("ddp_fork", "script", "TQDM"),
-        ("ddp_spawn", "script", "Rich"),
-        ("ddp", "torchrun", "TQDM"),
+        pytest.param("ddp_spawn", "script", "Rich", marks=pytest.mark.slow),
+        pytest.param("ddp", "torchrun", "TQDM", marks=pytest.mark.slow),
     ],
 )
 def test_lightning_with_its_helpers_and_launchers(ddp, lightning_script, strategy, launcher, bar):

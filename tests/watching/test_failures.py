@@ -143,6 +143,7 @@ def test_a_second_and_smaller_group_is_no_failure(ddp, group_script):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("failures", "status"), [(1, "passed"), (2, "failed")])
 def test_torchrun_may_restart_the_ranks(ddp, script, tmp_path, failures, status):
     body = f"""
