@@ -53,7 +53,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
-      - run: pip install . pytest-timeout
+      - run: pip install . hypothesis pytest-timeout
       - run: pytest tests/pythons
 
   # Each change gets the pinned environments; the weekly run gets the latest releases, as an early warning.
