@@ -33,6 +33,7 @@ class Scratch:
             if is_full:
                 self._renew_log(processes)
             files = [file for file in self.folder.iterdir() if file.name.partition(".")[0].isdecimal()]
+            processes.read(self.events)  # a file may be of a program that came and went since the last look
             living = probe.living_descendants([os.getpid()]).keys()
             everyone = processes.followed()
             processes.forget(
