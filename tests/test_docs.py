@@ -27,7 +27,7 @@ def with_blocks(*languages, slow=()):
     return pytest.mark.parametrize("page", cases)
 
 
-@with_blocks("python", "console", slow=["bisecting.md"])
+@with_blocks("python", "console", slow=["bisecting.md", "first-run.md", "testing.md"])
 def test_examples_do_what_the_page_says(page, script, sandbox):
     files = [script(code, code.partition("\n")[0].removeprefix("# ")) for code in blocks(page, "python")]
     env = {**sandbox.env, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}

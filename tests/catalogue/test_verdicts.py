@@ -162,6 +162,7 @@ def test_a_workaround_has_to_pass(check, flag, verdict):
     assert row["verdict"] == verdict
 
 
+@pytest.mark.slow
 def test_the_table_and_its_json_come_through_xdist(check):
     run, row = check("2.0", BROKEN, options=["-n", "2"])
     run.stdout.fnmatch_lines(["*ddp-repro verdicts*", "toy*toylib 2.0*reproduced"])

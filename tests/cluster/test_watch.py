@@ -151,6 +151,7 @@ def test_a_slow_node_is_waited_for_and_a_hang_is_ended_if_asked(sandbox, group_s
     assert sandbox.processes() == []
 
 
+@pytest.mark.slow
 def test_a_torchrun_node_that_never_came_is_named(sandbox, group_script, torchrun, inspect):
     group_script("pass")
     node = torchrun(0)

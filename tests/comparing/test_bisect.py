@@ -134,6 +134,7 @@ def test_a_flaky_job_is_called_flaky_and_repeat_serves_it(index):
     assert ends(index.answer(BISECT, "--repeat", "2")) == ("2", "3")
 
 
+@pytest.mark.slow
 def test_a_printed_number_is_followed(index):
     index.releases(*(f"print('loss:', {loss})" for loss in (1.0, 1.01, 1.02, 2.0, 2.0)))
     compare = ["--compare", r"loss: (\S+)", "--tolerance"]
@@ -173,6 +174,7 @@ def test_a_project_that_resumes_bisects_rightly_and_stays_as_it_was(index, scrip
     assert files() == before
 
 
+@pytest.mark.slow
 def test_a_companion_that_explains_the_change_is_named(index):
     index.publish("helper", 1)
     index.publish("helper", 2, BOOM)

@@ -59,6 +59,7 @@ def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*") if path.name != "job.py"}
 
 
+@pytest.mark.slow
 @in_every_mode
 @pytest.mark.parametrize("marker", ["project/.git/HEAD", "unmarked"])
 def test_edits_during_a_scan_change_nothing(scan, script, index, marker):
@@ -142,6 +143,7 @@ toylib.work()
     assert (contents(tmp_path), sandbox.leftovers()) == (before, [])
 
 
+@pytest.mark.slow
 @contained
 def test_other_file_systems_are_contained_too(scan, script, tmp_path):
     """As a laptop has in its home folder. The last takes no overlay."""

@@ -31,6 +31,7 @@ def test_upgrade_offers_a_bisect_for_each_difference_and_each_finds_its_release(
         assert (found["after"], found["difference"]["after"]) == (release, difference["after"])
 
 
+@pytest.mark.slow
 def test_bisect_and_scan_need_no_option(releases):
     printed = releases.sandbox.cli(*shlex.split("bisect job.py --package toylib --from 1 --to 5")).stdout
     assert "toylib 3 → 4\nThe file best\n  3  not written\n  4  a file\n" in printed

@@ -27,6 +27,7 @@ def history(index, python):
     return publish
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "needs"),
     [

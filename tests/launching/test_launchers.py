@@ -39,7 +39,7 @@ def local_rank_and_sum():
     return int(os.environ.get("LOCAL_RANK") or os.environ["SLURM_LOCALID"]), total.item()
 
 
-@pytest.mark.parametrize("launcher", ["env", "torchrun", "slurm"])
+@pytest.mark.parametrize("launcher", ["env", pytest.param("torchrun", marks=pytest.mark.slow), "slurm"])
 def test_uneven_nodes_form_one_group(ddp, launcher):
     assert ddp.run(local_rank_and_sum, launcher=launcher, nodes=[2, 1]).values == [(0, 6), (1, 6), (0, 6)]
 

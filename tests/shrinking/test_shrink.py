@@ -112,6 +112,7 @@ def test_a_cut_that_fails_the_cold_start_is_taken_back(project, monkeypatch):
     assert result.outcome.cause.type.endswith("StatisticsError")
 
 
+@pytest.mark.slow
 def test_a_command_made_with_click_loses_its_arguments(project, shrink):
     body = """\
         import statistics
