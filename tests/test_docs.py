@@ -22,9 +22,8 @@ def blocks(page, language):
 
 def with_blocks(*languages, slow=()):
     pages = [page for page in PAGES if any(blocks(page, language) for language in languages)]
-    marks = dict.fromkeys(slow, pytest.mark.slow)
-    cases = [pytest.param(page, id=page.name, marks=marks.get(page.name, ())) for page in pages]
-    return pytest.mark.parametrize("page", cases)
+    cases = [pytest.param(page, marks=pytest.mark.slow) if page.name in slow else page for page in pages]
+    return pytest.mark.parametrize("page", cases, ids=lambda page: page.name)
 
 
 @with_blocks("python", "console", slow=["bisecting.md", "first-run.md", "testing.md"])
